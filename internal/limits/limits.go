@@ -1,0 +1,57 @@
+// Package limits states how large an input may be. Each limit lies above what real models bring,
+// and is checked before the memory is allocated.
+package limits
+
+import (
+	"errors"
+
+	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/tensor"
+)
+
+const (
+	// Rank is the most dimensions that a tensor may have.
+	Rank = 32
+	// TensorBytes is the size of the largest tensor.
+	TensorBytes = 16 << 30
+	// ArenaBytes is the most working memory that one call of an executable may need.
+	ArenaBytes = 64 << 30
+	// Nodes is the most nodes in a graph, after its calls are inlined.
+	Nodes = 2_000_000
+	// Nesting is the deepest that calls, loops and conditionals may nest.
+	Nesting = 100
+)
+
+// ErrExceeded is the cause of every error that reports a limit.
+var ErrExceeded = errors.New("limit exceeded")
+
+// Exceeded returns an error whose cause is ErrExceeded.
+func Exceeded(format string, args ...any) *diag.Error {
+	err := diag.Errorf(format, args...)
+	err.Cause = ErrExceeded
+	return err
+}
+
+// CheckTensor reports whether a tensor of this type and shape is within the limits.
+func CheckTensor(dtype tensor.DType, shape tensor.Shape) error {
+	const stringHeaderBytes = 16
+	if len(shape) > Rank {
+		return Exceeded("a tensor has %d dimensions; the limit is %d", len(shape), Rank)
+	}
+	elementBytes := dtype.Size()
+	if elementBytes == 0 {
+		elementBytes = stringHeaderBytes
+	}
+	// Empty dimensions count as 1, so that no part of a shape can overflow when multiplied.
+	room := TensorBytes / elementBytes
+	for _, dim := range shape {
+		if dim < 0 {
+			return diag.Errorf("shape %v has a negative dimension", shape)
+		}
+		room /= max(dim, 1)
+	}
+	if room == 0 {
+		return Exceeded("a tensor of type %v%v is larger than the limit of %d GiB", dtype, shape, TensorBytes>>30)
+	}
+	return nil
+}
