@@ -20,6 +20,16 @@ const (
 	Nodes = 2_000_000
 	// Nesting is the deepest that calls, loops and conditionals may nest.
 	Nesting = 100
+	// Values is the most outputs, and the most inputs, that the nodes of one graph may have in all.
+	Values = 8_000_000
+	// GraphFileBytes is the size of the largest graph file, packed or unpacked. Protocol buffers end there too.
+	GraphFileBytes = 2<<30 - 1
+	// UnpackRatio is the most that a gzipped graph may grow, once it is past SmallFileBytes.
+	UnpackRatio = 200
+	// SmallFileBytes is the size up to which a gzipped graph may unpack, however well it was packed.
+	SmallFileBytes = 256 << 20
+	// CheckpointIndexBytes is the size of the largest checkpoint index, packed or unpacked.
+	CheckpointIndexBytes = 256 << 20
 )
 
 // ErrExceeded is the cause of every error that reports a limit.

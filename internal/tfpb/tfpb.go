@@ -1,0 +1,38 @@
+// Package tfpb holds schemas for the parts of TensorFlow's messages that kiln reads. Field numbers
+// and names are TensorFlow's, since the binary and text formats depend on them. The proto package
+// is kiln.tf, so a program can link TensorFlow's own schemas as well.
+package tfpb
+
+import (
+	"strings"
+
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+// maxDepth bounds how deep messages nest, and with that the recursion of the code that walks them.
+const maxDepth = 200
+
+// Unmarshal reads the binary format, skipping the fields that the schemas leave out.
+func Unmarshal(data []byte, message proto.Message) error {
+	return proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(data, message)
+}
+
+// UnmarshalText reads the text format, skipping the fields that the schemas leave out.
+func UnmarshalText(data []byte, message proto.Message) error {
+	options := prototext.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth, Resolver: anyResolver{}}
+	return options.Unmarshal(data, message)
+}
+
+// anyResolver gives types to the Any values that the text format spells out. Only assets are read.
+type anyResolver struct{ *protoregistry.Types }
+
+func (anyResolver) FindMessageByURL(url string) (protoreflect.MessageType, error) {
+	if strings.HasSuffix(url, "/tensorflow.AssetFileDef") {
+		return (*AssetFileDef)(nil).ProtoReflect().Type(), nil
+	}
+	return (*emptypb.Empty)(nil).ProtoReflect().Type(), nil
+}
