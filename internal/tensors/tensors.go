@@ -3,6 +3,8 @@ package tensors
 
 import (
 	"bytes"
+	"encoding/binary"
+	"iter"
 	"slices"
 	"unsafe"
 
@@ -99,4 +101,30 @@ func Strides(shape tensor.Shape) []int {
 		stride *= shape[axis]
 	}
 	return strides
+}
+
+// Bits returns the bit pattern of element i of a real or boolean tensor, zero-extended.
+func Bits(t *tensor.Tensor, i int) uint64 {
+	var word [8]byte
+	size := t.DType().Size()
+	copy(word[:], t.Bytes()[i*size:(i+1)*size])
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+// Indices yields each index of a shape in row-major order. The slice is reused between steps.
+func Indices(shape tensor.Shape) iter.Seq[[]int] {
+	return func(yield func([]int) bool) {
+		index := make([]int, len(shape))
+		for range shape.Size() {
+			if !yield(index) {
+				return
+			}
+			for axis := len(shape) - 1; axis >= 0; axis-- {
+				if index[axis]++; index[axis] < shape[axis] {
+					break
+				}
+				index[axis] = 0
+			}
+		}
+	}
 }
