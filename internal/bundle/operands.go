@@ -1,0 +1,56 @@
+package bundle
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/kiln-aot/kiln/internal/bytecode"
+	"github.com/kiln-aot/kiln/internal/graph"
+	"github.com/kiln-aot/kiln/tensor"
+)
+
+// Operand is the manifest's bytecode.Resolver.
+func (m *Manifest) Operand(op bytecode.Opcode, index int) (bytecode.Operand, bool) {
+	switch {
+	case index < 0:
+	case op == bytecode.Constant && index < len(m.Constants):
+		constant := m.Constants[index]
+		return bytecode.Operand{Text: constant.Spec().String(), Results: []tensor.DType{constant.DType}}, true
+	case op == bytecode.Table && index < len(m.Tables):
+		return bytecode.Operand{Text: strconv.Quote(m.Tables[index].Name), Results: []tensor.DType{graph.Resource}}, true
+	case op == bytecode.Launch && index < len(m.Clusters):
+		cluster := &m.Clusters[index]
+		return bytecode.Operand{Text: cluster.Hash.Short(), Args: dtypes(cluster.Args), Results: dtypes(cluster.Results)}, true
+	case op == bytecode.Host && index < len(m.HostOps):
+		host := &m.HostOps[index]
+		text := fmt.Sprintf("%s %q", host.Site.Op, host.Node)
+		return bytecode.Operand{Text: text, AnyArgs: true, Results: host.Site.OutputTypes}, true
+	case op == bytecode.Read && index < len(m.Variables):
+		variable := &m.Variables[index]
+		return bytecode.Operand{Text: strconv.Quote(variable.Name), Results: []tensor.DType{variable.Spec.DType}}, true
+	case op == bytecode.Write && index < len(m.Variables):
+		variable := &m.Variables[index]
+		return bytecode.Operand{Text: strconv.Quote(variable.Name), Args: []tensor.DType{variable.Spec.DType}}, true
+	}
+	return bytecode.Operand{}, false
+}
+
+// NodeOf returns the node that an executable names by its position.
+func (c *Cluster) NodeOf(source string) (Node, bool) {
+	position, err := strconv.Atoi(source)
+	if err != nil || position < 0 || position >= len(c.Nodes) {
+		return Node{}, false
+	}
+	return c.Nodes[position], true
+}
+
+// ExecutablesFor returns a target's part of the executable map.
+func (m *Manifest) ExecutablesFor(target string) map[Hash]*Executable {
+	byHash := map[Hash]*Executable{}
+	for i := range m.Executables {
+		if e := &m.Executables[i]; e.Target == target {
+			byHash[e.Hash] = e
+		}
+	}
+	return byHash
+}
