@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/kiln-aot/kiln/internal/diag"
-	"github.com/kiln-aot/kiln/tensor"
 )
 
 const (
@@ -24,10 +23,12 @@ const (
 	Values = 8_000_000
 	// GraphFileBytes is the size of the largest graph file, packed or unpacked. Protocol buffers end there too.
 	GraphFileBytes = 2<<30 - 1
-	// UnpackRatio is the most that a gzipped graph may grow, once it is past SmallFileBytes.
+	// UnpackRatio is the most that a gzipped graph or a .npz file may grow, once it is past SmallFileBytes.
 	UnpackRatio = 200
-	// SmallFileBytes is the size up to which a gzipped graph may unpack, however well it was packed.
+	// SmallFileBytes is the size up to which such a file may unpack, however well it was packed.
 	SmallFileBytes = 256 << 20
+	// JSONBytes is the size of the largest JSON file of tensors.
+	JSONBytes = 512 << 20
 	// CheckpointIndexBytes is the size of the largest checkpoint index, packed or unpacked.
 	CheckpointIndexBytes = 256 << 20
 )
@@ -42,8 +43,12 @@ func Exceeded(format string, args ...any) *diag.Error {
 	return err
 }
 
-// CheckTensor reports whether a tensor of this type and shape is within the limits.
-func CheckTensor(dtype tensor.DType, shape tensor.Shape) error {
+// Unpacked returns the most bytes that a compressed file of the given size may unpack to.
+func Unpacked(packedBytes int64) int64 { return max(SmallFileBytes, UnpackRatio*packedBytes) }
+
+// CheckTensor reports whether a tensor is within the limits. It takes a tensor.DType and a
+// tensor.Shape, but cannot name them, since package tensor checks its files here.
+func CheckTensor[Shape ~[]int](dtype interface{ Size() int }, shape Shape) error {
 	const stringHeaderBytes = 16
 	if len(shape) > Rank {
 		return Exceeded("a tensor has %d dimensions; the limit is %d", len(shape), Rank)

@@ -45,7 +45,7 @@ func (m *Model) readGraphFile() (*tfpb.SavedModel, error) {
 
 // gunzip measures the contents before it keeps them, so that a bomb is refused in constant memory.
 func gunzip(packed []byte) ([]byte, error) {
-	limit := min(limits.GraphFileBytes, max(limits.SmallFileBytes, limits.UnpackRatio*int64(len(packed))))
+	limit := min(limits.GraphFileBytes, limits.Unpacked(int64(len(packed))))
 	unpack := func(to io.Writer) (int64, error) {
 		reader, err := gzip.NewReader(bytes.NewReader(packed))
 		if err != nil {

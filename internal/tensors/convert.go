@@ -3,9 +3,8 @@ package tensors
 import (
 	"math"
 
-	"github.com/x448/float16"
-
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/half"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -19,24 +18,11 @@ type Integer interface {
 	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
 }
 
-// Float16Bits rounds to the nearest half-precision value, ties to even.
-func Float16Bits(x float32) uint16 { return float16.Fromfloat32(x).Bits() }
-
-// Float16Value widens a half-precision value.
-func Float16Value(bits uint16) float32 { return float16.Frombits(bits).Float32() }
-
-// BFloat16Bits rounds to the nearest bfloat16 value, ties to even.
-func BFloat16Bits(x float32) uint16 {
-	const quietNaN = 0x7fc0
-	if x != x {
-		return quietNaN
-	}
-	bits := math.Float32bits(x)
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
-}
-
-// BFloat16Value widens a bfloat16 value.
-func BFloat16Value(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) }
+// The conversions of package half, for code that works on tensors.
+var (
+	Float16Bits, Float16Value   = half.Float16Bits, half.Float16Value
+	BFloat16Bits, BFloat16Value = half.BFloat16Bits, half.BFloat16Value
+)
 
 // Cast converts every element to a real or boolean type, with the same result on every machine:
 // integers wrap, floats round to nearest, and a float becomes an integer as in FloatToInt. Values
@@ -67,9 +53,9 @@ func Cast(t *tensor.Tensor, to tensor.DType) *tensor.Tensor {
 	case tensor.Float64:
 		return castFrom(Data[float64](t), t, to)
 	case tensor.Float16:
-		return Cast(tensor.Of(mapSlice(View[uint16](t.Bytes()), Float16Value), t.Shape()...), to)
+		return Cast(tensor.Of(mapSlice(View[uint16](t.Bytes()), half.Float16Value), t.Shape()...), to)
 	case tensor.BFloat16:
-		return Cast(tensor.Of(mapSlice(View[uint16](t.Bytes()), BFloat16Value), t.Shape()...), to)
+		return Cast(tensor.Of(mapSlice(View[uint16](t.Bytes()), half.BFloat16Value), t.Shape()...), to)
 	}
 	diag.Throwf("cannot convert %v to %v", t.DType(), to)
 	return nil
@@ -118,9 +104,9 @@ func castFrom[S Number](values []S, t *tensor.Tensor, to tensor.DType) *tensor.T
 	case tensor.Float64:
 		data = BytesOf(convertSlice[float64](values))
 	case tensor.Float16:
-		data = BytesOf(mapSlice(values, func(x S) uint16 { return Float16Bits(float32(x)) }))
+		data = BytesOf(mapSlice(values, func(x S) uint16 { return half.Float16Bits(float32(x)) }))
 	case tensor.BFloat16:
-		data = BytesOf(mapSlice(values, func(x S) uint16 { return BFloat16Bits(float32(x)) }))
+		data = BytesOf(mapSlice(values, func(x S) uint16 { return half.BFloat16Bits(float32(x)) }))
 	default:
 		diag.Throwf("cannot convert %v to %v", t.DType(), to)
 	}
