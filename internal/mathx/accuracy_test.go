@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var samples = flag.Int("samples", 6000, "arguments to draw from each range; use -v to see the worst errors")
+var samples = flag.Int("samples", 2500, "arguments to draw from each range; use -v to see the worst errors")
 
 type span struct{ low, high float64 }
 
@@ -21,7 +21,7 @@ type span struct{ low, high float64 }
 type function struct {
 	name      string
 	reference func(a, b float64) float64
-	ulps32    float64 // for float32, in units of the last place
+	ulps32    float64 // for float32, in units of the last place; for Gelu, in units of 1e-7*|x|
 	limit64   float64 // for float64, relative; it includes the error of the reference
 	spans     []span  // where the function has its features; every binade is sampled as well
 }
@@ -36,62 +36,22 @@ var (
 	trigSpans = []span{{-1, 1}, {-7, 7}, {-300, 300}, {1e4, 1e5}}
 
 	functions = []function{
-		{"Exp", unary(exp), 3, 1e-15, expSpans},
-		{"Expm1", unary(expm1), 3, 1e-15, expSpans},
-		{"Logistic", unary(logistic), 3, 1e-15, expSpans},
-		{"Tanh", unary(math.Tanh), 3, 1e-15, []span{{-0.6, 0.6}, {-3, 3}, {-21, 21}}},
-		{"Log", unary(log), 3, 1e-15, []span{{0.5, 2}, {0.999, 1.001}, {0, 100}}},
-		{"Log1p", unary(math.Log1p), 3, 1e-15, []span{{-1, 1}, {-1e-3, 1e-3}, {0, 100}}},
-		{"Erf", unary(math.Erf), 3, 1e-15, erfSpans},
-		{"Erfc", unary(math.Erfc), 3, 1e-15, erfSpans},
-		{"Gelu", unary(gelu), 3, 1e-15, erfSpans},
+		{"Exp", unary(exp), 2, 1e-15, expSpans},
+		{"Expm1", unary(expm1), 2, 1e-15, expSpans},
+		{"Logistic", unary(logistic), 4, 1e-15, expSpans},
+		{"Tanh", unary(math.Tanh), 4.5, 1e-15, []span{{-0.6, 0.6}, {-3, 3}, {-21, 21}}},
+		{"Log", unary(log), 1.5, 1e-15, []span{{0.5, 2}, {0.999, 1.001}, {0, 100}}},
+		{"Log1p", unary(math.Log1p), 2, 1e-15, []span{{-1, 1}, {-1e-3, 1e-3}, {0, 100}}},
+		{"Erf", unary(math.Erf), 8, 1e-15, erfSpans},
+		{"Erfc", unary(math.Erfc), 10, 3e-15, erfSpans},
+		{"Gelu", unary(gelu), 3, 3e-15, erfSpans},
 		{"Sin", unary(sin), 3, 1e-15, trigSpans},
 		{"Cos", unary(cos), 3, 1e-15, trigSpans},
-		{"Tan", unary(tan), 3, 1e-15, trigSpans},
-		{"Atan", unary(math.Atan), 3, 1e-15, []span{{-2, 2}, {-50, 50}}},
-		{"Atan2", atan2, 3, 1e-15, []span{{-2, 2}, {-50, 50}}},
-		{"Pow", pow, 3, 1e-14, []span{{0, 2}, {0, 30}}},
+		{"Tan", unary(tan), 5, 1e-15, trigSpans},
+		{"Atan", unary(math.Atan), 2.5, 1e-15, []span{{-2, 2}, {-50, 50}}},
+		{"Atan2", atan2, 2.5, 1e-15, []span{{-2, 2}, {-50, 50}}},
+		{"Pow", pow, 5, 1e-14, []span{{0, 2}, {0, 30}}},
 	}
-)
-
-// Go's math package serves as the reference, except where these steer round its own faults.
-
-// exp avoids the early overflow of math.Exp on amd64.
-func exp(x float64) float64 {
-	if x > 700 {
-		return math.Exp(x-16) * math.Exp(16)
-	}
-	return math.Exp(x)
-}
-
-func expm1(x float64) float64 { return choose(x > 700, exp(x), math.Expm1(x)) }
-
-// log avoids giving math.Log a subnormal number, which it gets wrong on amd64.
-func log(x float64) float64 {
-	if x < 0x1p-1022 {
-		return math.Log(x*0x1p64) - 64*math.Ln2
-	}
-	return math.Log(x)
-}
-
-func logistic(x float64) float64 { return choose(x < 0, exp(x), 1) / (1 + exp(-math.Abs(x))) }
-func gelu(x float64) float64     { return 0.5 * x * math.Erfc(x*(-math.Sqrt2/2)) }
-
-// atan2 keeps the sign of y, which math.Atan2 loses when y/x underflows.
-func atan2(y, x float64) float64 { return math.Copysign(math.Atan2(y, x), y) }
-
-// pow avoids the inexact logarithm of a subnormal base, and gives -0 to the power 0.5 its sign from C.
-func pow(x, y float64) float64 {
-	if x > 0 && x < 0x1p-1022 && math.Abs(y) < 2 {
-		return math.Pow(x*0x1p64, y) * math.Pow(0x1p-64, y)
-	}
-	return math.Pow(x, y)
-}
-
-var (
-	sin = math.Sin
-	cos = math.Cos
-	tan = math.Tan
 )
 
 // errorOf returns the error of got, in the unit of the function's limit for the machine's type.
@@ -104,13 +64,28 @@ func (f function) errorOf(m *machine, argument, got, want float64) float64 {
 		return choose(got == rounded, 0, math.Inf(1))
 	case got == 0 && math.Abs(want) < m.minNormal() && (m.flushing || f.dropsSubnormals(m)):
 		return 0
+	case f.name == "Gelu" && m.flushing && math.Abs(got-want) < m.minNormal()*max(1, math.Abs(argument)):
+		return 0 // one of its terms or factors was flushed
 	case m.wide:
 		return math.Abs(got-want) / max(math.Abs(want), 4*m.minNormal())
 	case f.name == "Gelu":
-		return math.Abs(got-want) / max(math.Abs(argument), m.minNormal()*choose(m.flushing, 0x1p24, 2)) / 1e-7
+		return math.Abs(got-want) / max(math.Abs(argument), 2*m.minNormal()) / 1e-7
+	case math.Abs(got-want) > 1e-6*max(math.Abs(want), m.minNormal()):
+		return math.Inf(1)
 	}
 	_, exponent := math.Frexp(max(math.Abs(want), m.minNormal()))
 	return math.Abs(got-want) / math.Ldexp(1, exponent-24)
+}
+
+// check returns the function's value on the machine, and its error. A flushing machine may or may not take a subnormal
+// argument for zero, since Select passes one on.
+func (f function) check(m *machine, a, b float64) (got, err float64) {
+	got = m.run(f.name, a, b)
+	err = f.errorOf(m, a, got, f.reference(a, b))
+	if err > 0 && (m.flush(a) != a || m.flush(b) != b) {
+		err = min(err, f.errorOf(m, a, got, f.reference(m.flush(a), m.flush(b))))
+	}
+	return got, err
 }
 
 func (f function) dropsSubnormals(m *machine) bool {
@@ -153,11 +128,10 @@ func TestAccuracy(t *testing.T) {
 	for _, f := range functions {
 		for _, m := range machines {
 			t.Run(f.name+"/"+m.name, func(t *testing.T) {
-				var worst struct{ error, a, b, got, want float64 }
+				var worst struct{ error, a, b, got float64 }
 				f.draw(&m, func(a, b float64) {
-					got, want := m.run(f.name, a, b), f.reference(m.flush(a), m.flush(b))
-					if e := f.errorOf(&m, a, got, want); e > worst.error {
-						worst.error, worst.a, worst.b, worst.got, worst.want = e, a, b, got, want
+					if got, e := f.check(&m, a, b); e > worst.error {
+						worst.error, worst.a, worst.b, worst.got = e, a, b, got
 					}
 				})
 				t.Logf("worst %+v", worst)

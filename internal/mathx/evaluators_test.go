@@ -80,7 +80,7 @@ func (m *machine) MulAdd(a, b, c uint64) uint64 {
 
 func (m *machine) Add(a, b uint64) uint64            { return m.out(m.in(a) + m.in(b)) }
 func (m *machine) Sub(a, b uint64) uint64            { return m.out(m.in(a) - m.in(b)) }
-func (m *machine) Mul(a, b uint64) uint64            { return m.out(m.in(a) * m.in(b)) }
+func (m *machine) Mul(a, b uint64) uint64            { return m.out(float64(m.in(a) * m.in(b))) }
 func (m *machine) Div(a, b uint64) uint64            { return m.out(m.in(a) / m.in(b)) }
 func (m *machine) Sqrt(a uint64) uint64              { return m.out(math.Sqrt(m.in(a))) }
 func (m *machine) Floor(a uint64) uint64             { return m.out(math.Floor(m.in(a))) }
