@@ -13,6 +13,11 @@ const (
 	Rank = 32
 	// TensorBytes is the size of the largest tensor.
 	TensorBytes = 16 << 30
+	// HostResultBytes is the size of the largest result of a host op, where a few bytes of a request
+	// (an index, an image's header, a compressed string) can ask for any size.
+	HostResultBytes = 1 << 30
+	// ImagePixels is the most pixels that a decoded image may have, over all of its frames.
+	ImagePixels = 1 << 27
 	// ArenaBytes is the most working memory that one call of an executable may need.
 	ArenaBytes = 64 << 30
 	// Nodes is the most nodes in a graph, after its calls are inlined.
