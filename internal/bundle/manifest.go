@@ -54,6 +54,9 @@ type Tensor struct {
 // Spec returns the tensor's type and shape.
 func (t Tensor) Spec() tensor.Spec { return tensor.Spec{DType: t.DType, Shape: t.Shape} }
 
+// DefaultSignature is the key that a call means if it names none, and there are several.
+const DefaultSignature = "serving_default"
+
 // Signature is one of the model's entry points.
 type Signature struct {
 	Key             string

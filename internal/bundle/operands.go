@@ -34,23 +34,3 @@ func (m *Manifest) Operand(op bytecode.Opcode, index int) (bytecode.Operand, boo
 	}
 	return bytecode.Operand{}, false
 }
-
-// NodeOf returns the node that an executable names by its position.
-func (c *Cluster) NodeOf(source string) (Node, bool) {
-	position, err := strconv.Atoi(source)
-	if err != nil || position < 0 || position >= len(c.Nodes) {
-		return Node{}, false
-	}
-	return c.Nodes[position], true
-}
-
-// ExecutablesFor returns a target's part of the executable map.
-func (m *Manifest) ExecutablesFor(target string) map[Hash]*Executable {
-	byHash := map[Hash]*Executable{}
-	for i := range m.Executables {
-		if e := &m.Executables[i]; e.Target == target {
-			byHash[e.Hash] = e
-		}
-	}
-	return byHash
-}

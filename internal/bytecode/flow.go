@@ -1,6 +1,10 @@
 package bytecode
 
-import "github.com/kiln-aot/kiln/internal/diag"
+import (
+	"slices"
+
+	"github.com/kiln-aot/kiln/internal/diag"
+)
 
 // blocks splits a program into runs of instructions that are entered only at their start. It returns
 // each instruction's block, and the blocks from which each block can be entered.
@@ -70,4 +74,33 @@ func checkAssigned(p *Program, inputs int) error {
 		}
 	}
 	return nil
+}
+
+// LastUses lists, for each instruction of a verified program, registers that nothing reads after it.
+// A register that is last mentioned inside a loop is left out.
+func LastUses(p *Program) [][]int {
+	last := make([]int, p.Registers) // one more than the position of the last mention
+	loopsOpened := make([]int, len(p.Instructions)+1)
+	for at, in := range p.Instructions {
+		for _, register := range slices.Concat(in.Args, in.Results) {
+			last[register] = at + 1
+		}
+		for _, target := range in.Targets {
+			if target <= at {
+				loopsOpened[target]++
+				loopsOpened[at+1]--
+			}
+		}
+	}
+	depth := loopsOpened
+	for at := 1; at < len(depth); at++ {
+		depth[at] += depth[at-1]
+	}
+	dead := make([][]int, len(p.Instructions))
+	for register, after := range last {
+		if after > 0 && depth[after-1] == 0 {
+			dead[after-1] = append(dead[after-1], register)
+		}
+	}
+	return dead
 }
