@@ -93,7 +93,9 @@ func load(b *bundle.Bundle, options []Option) (_ *Model, err error) {
 		return nil, err
 	}
 	m.device = Device{Target: m.machine.Target, Name: m.machine.Device.Name(), Skipped: m.machine.Skipped}
-	m.indexSignatures()
+	if err := m.indexSignatures(); err != nil {
+		return nil, err
+	}
 	return m, nil
 }
 

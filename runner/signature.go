@@ -27,6 +27,8 @@ type Signature struct {
 type Port struct {
 	Key  string
 	Spec tensor.Spec
+	// Optional marks an input with a default value, which [Model.Run] uses if it is given none.
+	Optional bool
 }
 
 // ShapeSet is one compiled form of a signature. Its specs follow the order of the signature's ports.
@@ -57,12 +59,22 @@ func (m *Model) Signature(name string) (Signature, error) {
 type signature struct {
 	*bundle.Signature
 	programs []*vm.Program
+	defaults []*tensor.Tensor // by input; nil where there is none
 }
 
-func (m *Model) indexSignatures() {
+func (m *Model) indexSignatures() (err error) {
 	m.byKey = map[string]*signature{}
 	for i := range m.bundle.Signatures {
 		s := &signature{Signature: &m.bundle.Signatures[i], programs: m.machine.Programs(i)}
+		s.defaults = make([]*tensor.Tensor, len(s.Inputs))
+		for j, input := range s.Inputs {
+			if input.Default == nil {
+				continue
+			}
+			if s.defaults[j], err = m.bundle.Tensor(*input.Default); err != nil {
+				return err
+			}
+		}
 		m.signatures, m.byKey[s.Key] = append(m.signatures, s), s
 	}
 	if len(m.signatures) == 1 {
@@ -70,6 +82,7 @@ func (m *Model) indexSignatures() {
 	} else if s := m.byKey[bundle.DefaultSignature]; s != nil {
 		m.byKey[""] = s
 	}
+	return nil
 }
 
 func (m *Model) lookUp(name string) (*signature, error) {
@@ -101,7 +114,7 @@ func (s *signature) describe() Signature {
 func clonePorts(ports []bundle.Port) []Port {
 	cloned := make([]Port, len(ports))
 	for i, port := range ports {
-		cloned[i] = Port(port)
+		cloned[i] = Port{Key: port.Key, Spec: port.Spec, Optional: port.Default != nil}
 		cloned[i].Spec.Shape = slices.Clone(port.Spec.Shape)
 	}
 	return cloned
@@ -117,9 +130,12 @@ func cloneSpecs(specs []tensor.Spec) []tensor.Spec {
 
 // orderInputs appends the inputs to ordered, in the signature's order, and checks all but their shapes.
 func (s *signature) orderInputs(ordered []*tensor.Tensor, inputs tensor.Map) ([]*tensor.Tensor, error) {
+	used := 0
 	for i, port := range s.Inputs {
 		t, given := inputs[port.Key]
-		if !given {
+		if given {
+			used++
+		} else if t = s.defaults[i]; t == nil {
 			return nil, s.wrongKeys(inputs)
 		}
 		if err := t.Check(); err != nil {
@@ -130,7 +146,7 @@ func (s *signature) orderInputs(ordered []*tensor.Tensor, inputs tensor.Map) ([]
 		}
 		ordered = append(ordered, t)
 	}
-	if len(inputs) != len(s.Inputs) {
+	if used != len(inputs) {
 		return nil, s.wrongKeys(inputs)
 	}
 	return ordered, nil
@@ -170,7 +186,7 @@ func (s *signature) wrongKeys(inputs tensor.Map) error {
 	var keys, missing, problems []string
 	for _, port := range s.Inputs {
 		keys = append(keys, port.Key)
-		if _, given := inputs[port.Key]; !given {
+		if _, given := inputs[port.Key]; !given && port.Default == nil {
 			missing = append(missing, port.Key)
 		}
 		delete(unknown, port.Key)

@@ -21,13 +21,13 @@ func decodeManifest(m *bundlepb.Manifest) (_ Manifest, err error) {
 		},
 		Targets:    m.Targets,
 		Signatures: convert(m.Signatures, decodeSignature),
-		Constants:  convert(m.Constants, func(t *bundlepb.Tensor) Tensor { return *decodeTensor(t) }),
+		Constants:  decodeTensors(m.Constants),
 		Variables: convert(m.Variables, func(v *bundlepb.Variable) Variable {
 			return Variable{Name: string(v.Name), Spec: decodeSpec(v.Spec), Initial: decodeTensor(v.Initial)}
 		}),
 		Tables: convert(m.Tables, func(t *bundlepb.Table) Table {
 			return Table{
-				Name: string(t.Name), Site: decodeSite(t.Site),
+				Name: string(t.Name), Site: decodeSite(t.Site), Args: decodeTensors(t.Args),
 				Keys: decodeTensor(t.Keys), Values: decodeTensor(t.Values), Mutable: t.Mutable,
 			}
 		}),
@@ -80,8 +80,15 @@ func decodeTensor(t *bundlepb.Tensor) *Tensor {
 	return &Tensor{DType: spec.DType, Shape: spec.Shape, Data: Blob(t.Blob)}
 }
 
+func decodeTensors(stored []*bundlepb.Tensor) []Tensor {
+	return convert(stored, func(t *bundlepb.Tensor) Tensor { return *decodeTensor(t) })
+}
+
+func decodePort(p *bundlepb.Port) Port {
+	return Port{Key: string(p.Key), Spec: decodeSpec(p.Spec), Default: decodeTensor(p.Default)}
+}
+
 func decodeSignature(s *bundlepb.Signature) Signature {
-	decodePort := func(p *bundlepb.Port) Port { return Port{Key: string(p.Key), Spec: decodeSpec(p.Spec)} }
 	return Signature{
 		Key: string(s.Key), Inputs: convert(s.Inputs, decodePort), Outputs: convert(s.Outputs, decodePort),
 		ShapeSets: convert(s.ShapeSets, decodeShapeSet),

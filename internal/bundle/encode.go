@@ -36,13 +36,13 @@ func encodeManifest(m *Manifest, extents []extent) (_ *bundlepb.Manifest, err er
 		},
 		Targets:    m.Targets,
 		Signatures: convert(m.Signatures, encodeSignature),
-		Constants:  convert(m.Constants, func(t Tensor) *bundlepb.Tensor { return encodeTensor(&t) }),
+		Constants:  encodeTensors(m.Constants),
 		Variables: convert(m.Variables, func(v Variable) *bundlepb.Variable {
 			return &bundlepb.Variable{Name: []byte(v.Name), Spec: encodeSpec(v.Spec), Initial: encodeTensor(v.Initial)}
 		}),
 		Tables: convert(m.Tables, func(t Table) *bundlepb.Table {
 			return &bundlepb.Table{
-				Name: []byte(t.Name), Site: encodeSite(t.Site),
+				Name: []byte(t.Name), Site: encodeSite(t.Site), Args: encodeTensors(t.Args),
 				Keys: encodeTensor(t.Keys), Values: encodeTensor(t.Values), Mutable: t.Mutable,
 			}
 		}),
@@ -76,8 +76,15 @@ func encodeTensor(t *Tensor) *bundlepb.Tensor {
 	return &bundlepb.Tensor{Spec: encodeSpec(t.Spec()), Blob: uint32(t.Data)}
 }
 
+func encodeTensors(stored []Tensor) []*bundlepb.Tensor {
+	return convert(stored, func(t Tensor) *bundlepb.Tensor { return encodeTensor(&t) })
+}
+
+func encodePort(p Port) *bundlepb.Port {
+	return &bundlepb.Port{Key: []byte(p.Key), Spec: encodeSpec(p.Spec), Default: encodeTensor(p.Default)}
+}
+
 func encodeSignature(s Signature) *bundlepb.Signature {
-	encodePort := func(p Port) *bundlepb.Port { return &bundlepb.Port{Key: []byte(p.Key), Spec: encodeSpec(p.Spec)} }
 	return &bundlepb.Signature{
 		Key: []byte(s.Key), Inputs: convert(s.Inputs, encodePort), Outputs: convert(s.Outputs, encodePort),
 		ShapeSets: convert(s.ShapeSets, encodeShapeSet),

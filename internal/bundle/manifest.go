@@ -66,8 +66,9 @@ type Signature struct {
 
 // Port is an input or output as the model declares it.
 type Port struct {
-	Key  string
-	Spec tensor.Spec
+	Key     string
+	Spec    tensor.Spec
+	Default *Tensor // for an input that a call may leave out; else nil
 }
 
 // ShapeSet is a signature, compiled for particular input shapes.
@@ -102,13 +103,14 @@ type Variable struct {
 	Initial *Tensor     // if nil, reading the variable before writing it fails
 }
 
-// Table is a lookup table. Loading runs Site's host kernel without inputs, which gives a
+// Table is a lookup table. Loading runs Site's host kernel on Args, which gives a
 // row.LookupTable, and imports the keys and values into it.
 type Table struct {
 	Name         string
 	Site         row.Site
-	Keys, Values *Tensor // both nil for a table that starts as Site makes it
-	Mutable      bool    // some signature writes it, so the calls that use it take turns
+	Args         []Tensor // such as a dense table's empty key
+	Keys, Values *Tensor  // both nil for a table that starts as Site makes it
+	Mutable      bool     // some signature writes it, so the calls that use it take turns
 }
 
 // HostOp is a node that runs outside any executable, through ops.NewKernel.

@@ -1,6 +1,9 @@
 package bundle
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // ExecutablesFor returns a target's part of the executable map.
 func (m *Manifest) ExecutablesFor(target string) map[Hash]*Executable {
@@ -13,20 +16,48 @@ func (m *Manifest) ExecutablesFor(target string) map[Hash]*Executable {
 	return byHash
 }
 
-// HostBlobs lists the blobs that every target needs: constants, variables and tables. It may repeat one.
+// HostBlobs lists the blobs that every target needs. It may repeat one.
 func (m *Manifest) HostBlobs() []Blob {
-	blobs := convert(m.Constants, func(t Tensor) Blob { return t.Data })
-	for _, variable := range m.Variables {
-		if variable.Initial != nil {
-			blobs = append(blobs, variable.Initial.Data)
-		}
+	return slices.Concat(m.ConstantBlobs(), m.VariableBlobs(), m.TableBlobs())
+}
+
+// ConstantBlobs lists the data of the constants and of the inputs' defaults.
+func (m *Manifest) ConstantBlobs() (blobs []Blob) {
+	for i := range m.Constants {
+		blobs = appendData(blobs, &m.Constants[i])
 	}
-	for _, table := range m.Tables {
-		if table.Keys != nil {
-			blobs = append(blobs, table.Keys.Data, table.Values.Data)
+	for _, signature := range m.Signatures {
+		for _, input := range signature.Inputs {
+			blobs = appendData(blobs, input.Default)
 		}
 	}
 	return blobs
+}
+
+// VariableBlobs lists the variables' initial values.
+func (m *Manifest) VariableBlobs() (blobs []Blob) {
+	for _, variable := range m.Variables {
+		blobs = appendData(blobs, variable.Initial)
+	}
+	return blobs
+}
+
+// TableBlobs lists the contents of the tables.
+func (m *Manifest) TableBlobs() (blobs []Blob) {
+	for _, table := range m.Tables {
+		for i := range table.Args {
+			blobs = appendData(blobs, &table.Args[i])
+		}
+		blobs = appendData(appendData(blobs, table.Keys), table.Values)
+	}
+	return blobs
+}
+
+func appendData(blobs []Blob, t *Tensor) []Blob {
+	if t == nil {
+		return blobs
+	}
+	return append(blobs, t.Data)
 }
 
 // TargetBlobs lists the plans, code and weights that running on a target needs. It may repeat one.

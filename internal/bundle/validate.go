@@ -97,16 +97,20 @@ func (v *validator) variable(variable *Variable) {
 	if variable.Spec.DType != graph.Variant {
 		checkSpec(&variable.Spec)
 	}
-	if initial := variable.Initial; initial != nil {
-		v.tensor(initial)
-		require(initial.DType == variable.Spec.DType && variable.Spec.Allows(initial.Shape),
-			"its initial value %v is not a %v", initial.Spec(), variable.Spec)
+	v.optionalValue(variable.Initial, variable.Spec)
+}
+
+func (v *validator) optionalValue(t *Tensor, spec tensor.Spec) {
+	if t != nil {
+		v.tensor(t)
+		require(t.DType == spec.DType && spec.Allows(t.Shape), "its value %v is not a %v", t.Spec(), spec)
 	}
 }
 
 func (v *validator) table(table *Table) {
 	require(len(table.Site.OutputTypes) == 1, "its op has %d outputs", len(table.Site.OutputTypes))
 	require((table.Keys == nil) == (table.Values == nil), "it has only one of keys and values")
+	each("argument", table.Args, v.tensor)
 	if table.Keys != nil {
 		v.tensor(table.Keys)
 		v.tensor(table.Values)
@@ -152,7 +156,10 @@ func (v *validator) cluster(c *Cluster) {
 func (v *validator) signature(s *Signature) {
 	for _, ports := range [][]Port{s.Inputs, s.Outputs} {
 		requireDistinct("key", convert(ports, func(p Port) string { return p.Key }))
-		each("port", ports, func(p *Port) { checkSpec(&p.Spec) })
+		each("port", ports, func(p *Port) {
+			checkSpec(&p.Spec)
+			v.optionalValue(p.Default, p.Spec)
+		})
 	}
 	require(len(s.ShapeSets) > 0, "it has no shape set")
 	each("shape set", s.ShapeSets, func(set *ShapeSet) {

@@ -63,7 +63,11 @@ func (m *Machine) loadTable(stored bundle.Table) (table row.Value, err error) {
 	defer containPanic(&err)
 	defer diag.Catch(&err)
 	env := &row.Env{Context: context.Background(), OnFailure: func(func()) {}}
-	made := diag.Must(diag.Must(ops.NewKernel(stored.Site)).Run(env, nil))
+	var args []row.Value
+	for _, arg := range stored.Args {
+		args = append(args, diag.Must(m.bundle.Tensor(arg)))
+	}
+	made := diag.Must(diag.Must(ops.NewKernel(stored.Site)).Run(env, args))
 	lookup, ok := made[0].(row.LookupTable)
 	if !ok {
 		return nil, diag.Errorf("%s does not make a table", stored.Site.Op)

@@ -507,6 +507,7 @@ type Port struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	Spec          *Spec                  `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Default       *Tensor                `protobuf:"bytes,3,opt,name=default,proto3" json:"default,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +552,13 @@ func (x *Port) GetKey() []byte {
 func (x *Port) GetSpec() *Spec {
 	if x != nil {
 		return x.Spec
+	}
+	return nil
+}
+
+func (x *Port) GetDefault() *Tensor {
+	if x != nil {
+		return x.Default
 	}
 	return nil
 }
@@ -826,6 +834,7 @@ type Table struct {
 	Keys          *Tensor                `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
 	Values        *Tensor                `protobuf:"bytes,4,opt,name=values,proto3" json:"values,omitempty"`
 	Mutable       bool                   `protobuf:"varint,5,opt,name=mutable,proto3" json:"mutable,omitempty"`
+	Args          []*Tensor              `protobuf:"bytes,6,rep,name=args,proto3" json:"args,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -893,6 +902,13 @@ func (x *Table) GetMutable() bool {
 		return x.Mutable
 	}
 	return false
+}
+
+func (x *Table) GetArgs() []*Tensor {
+	if x != nil {
+		return x.Args
+	}
+	return nil
 }
 
 type HostOp struct {
@@ -1602,10 +1618,11 @@ const file_internal_bundle_bundlepb_manifest_proto_rawDesc = "" +
 	"\x06inputs\x18\x02 \x03(\v2\x11.kiln.bundle.PortR\x06inputs\x12+\n" +
 	"\aoutputs\x18\x03 \x03(\v2\x11.kiln.bundle.PortR\aoutputs\x124\n" +
 	"\n" +
-	"shape_sets\x18\x04 \x03(\v2\x15.kiln.bundle.ShapeSetR\tshapeSets\"?\n" +
+	"shape_sets\x18\x04 \x03(\v2\x15.kiln.bundle.ShapeSetR\tshapeSets\"n\n" +
 	"\x04Port\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12%\n" +
-	"\x04spec\x18\x02 \x01(\v2\x11.kiln.bundle.SpecR\x04spec\"\xf1\x01\n" +
+	"\x04spec\x18\x02 \x01(\v2\x11.kiln.bundle.SpecR\x04spec\x12-\n" +
+	"\adefault\x18\x03 \x01(\v2\x13.kiln.bundle.TensorR\adefault\"\xf1\x01\n" +
 	"\bShapeSet\x12)\n" +
 	"\x06inputs\x18\x01 \x03(\v2\x11.kiln.bundle.SpecR\x06inputs\x12+\n" +
 	"\aoutputs\x18\x02 \x03(\v2\x11.kiln.bundle.SpecR\aoutputs\x12\x1c\n" +
@@ -1624,13 +1641,14 @@ const file_internal_bundle_bundlepb_manifest_proto_rawDesc = "" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12%\n" +
 	"\x04spec\x18\x02 \x01(\v2\x11.kiln.bundle.SpecR\x04spec\x12-\n" +
-	"\ainitial\x18\x03 \x01(\v2\x13.kiln.bundle.TensorR\ainitial\"\xb2\x01\n" +
+	"\ainitial\x18\x03 \x01(\v2\x13.kiln.bundle.TensorR\ainitial\"\xdb\x01\n" +
 	"\x05Table\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12%\n" +
 	"\x04site\x18\x02 \x01(\v2\x11.kiln.bundle.SiteR\x04site\x12'\n" +
 	"\x04keys\x18\x03 \x01(\v2\x13.kiln.bundle.TensorR\x04keys\x12+\n" +
 	"\x06values\x18\x04 \x01(\v2\x13.kiln.bundle.TensorR\x06values\x12\x18\n" +
-	"\amutable\x18\x05 \x01(\bR\amutable\"w\n" +
+	"\amutable\x18\x05 \x01(\bR\amutable\x12'\n" +
+	"\x04args\x18\x06 \x03(\v2\x13.kiln.bundle.TensorR\x04args\"w\n" +
 	"\x06HostOp\x12%\n" +
 	"\x04site\x18\x01 \x01(\v2\x11.kiln.bundle.SiteR\x04site\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\fR\x04node\x12\x1a\n" +
@@ -1741,33 +1759,35 @@ var file_internal_bundle_bundlepb_manifest_proto_depIdxs = []int32{
 	7,  // 13: kiln.bundle.Signature.outputs:type_name -> kiln.bundle.Port
 	8,  // 14: kiln.bundle.Signature.shape_sets:type_name -> kiln.bundle.ShapeSet
 	4,  // 15: kiln.bundle.Port.spec:type_name -> kiln.bundle.Spec
-	4,  // 16: kiln.bundle.ShapeSet.inputs:type_name -> kiln.bundle.Spec
-	4,  // 17: kiln.bundle.ShapeSet.outputs:type_name -> kiln.bundle.Spec
-	10, // 18: kiln.bundle.ShapeSet.instructions:type_name -> kiln.bundle.Instruction
-	9,  // 19: kiln.bundle.ShapeSet.batching:type_name -> kiln.bundle.Batching
-	4,  // 20: kiln.bundle.Variable.spec:type_name -> kiln.bundle.Spec
-	5,  // 21: kiln.bundle.Variable.initial:type_name -> kiln.bundle.Tensor
-	14, // 22: kiln.bundle.Table.site:type_name -> kiln.bundle.Site
-	5,  // 23: kiln.bundle.Table.keys:type_name -> kiln.bundle.Tensor
-	5,  // 24: kiln.bundle.Table.values:type_name -> kiln.bundle.Tensor
-	14, // 25: kiln.bundle.HostOp.site:type_name -> kiln.bundle.Site
-	15, // 26: kiln.bundle.Site.attrs:type_name -> kiln.bundle.Attr
-	4,  // 27: kiln.bundle.Attr.shapes:type_name -> kiln.bundle.Spec
-	16, // 28: kiln.bundle.Attr.literals:type_name -> kiln.bundle.Literal
-	17, // 29: kiln.bundle.Attr.functions:type_name -> kiln.bundle.Function
-	4,  // 30: kiln.bundle.Literal.spec:type_name -> kiln.bundle.Spec
-	15, // 31: kiln.bundle.Function.attrs:type_name -> kiln.bundle.Attr
-	4,  // 32: kiln.bundle.Executable.params:type_name -> kiln.bundle.Spec
-	4,  // 33: kiln.bundle.Executable.results:type_name -> kiln.bundle.Spec
-	4,  // 34: kiln.bundle.Cluster.args:type_name -> kiln.bundle.Spec
-	4,  // 35: kiln.bundle.Cluster.results:type_name -> kiln.bundle.Spec
-	20, // 36: kiln.bundle.Cluster.nodes:type_name -> kiln.bundle.Node
-	21, // 37: kiln.bundle.Cluster.weights:type_name -> kiln.bundle.Weights
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	5,  // 16: kiln.bundle.Port.default:type_name -> kiln.bundle.Tensor
+	4,  // 17: kiln.bundle.ShapeSet.inputs:type_name -> kiln.bundle.Spec
+	4,  // 18: kiln.bundle.ShapeSet.outputs:type_name -> kiln.bundle.Spec
+	10, // 19: kiln.bundle.ShapeSet.instructions:type_name -> kiln.bundle.Instruction
+	9,  // 20: kiln.bundle.ShapeSet.batching:type_name -> kiln.bundle.Batching
+	4,  // 21: kiln.bundle.Variable.spec:type_name -> kiln.bundle.Spec
+	5,  // 22: kiln.bundle.Variable.initial:type_name -> kiln.bundle.Tensor
+	14, // 23: kiln.bundle.Table.site:type_name -> kiln.bundle.Site
+	5,  // 24: kiln.bundle.Table.keys:type_name -> kiln.bundle.Tensor
+	5,  // 25: kiln.bundle.Table.values:type_name -> kiln.bundle.Tensor
+	5,  // 26: kiln.bundle.Table.args:type_name -> kiln.bundle.Tensor
+	14, // 27: kiln.bundle.HostOp.site:type_name -> kiln.bundle.Site
+	15, // 28: kiln.bundle.Site.attrs:type_name -> kiln.bundle.Attr
+	4,  // 29: kiln.bundle.Attr.shapes:type_name -> kiln.bundle.Spec
+	16, // 30: kiln.bundle.Attr.literals:type_name -> kiln.bundle.Literal
+	17, // 31: kiln.bundle.Attr.functions:type_name -> kiln.bundle.Function
+	4,  // 32: kiln.bundle.Literal.spec:type_name -> kiln.bundle.Spec
+	15, // 33: kiln.bundle.Function.attrs:type_name -> kiln.bundle.Attr
+	4,  // 34: kiln.bundle.Executable.params:type_name -> kiln.bundle.Spec
+	4,  // 35: kiln.bundle.Executable.results:type_name -> kiln.bundle.Spec
+	4,  // 36: kiln.bundle.Cluster.args:type_name -> kiln.bundle.Spec
+	4,  // 37: kiln.bundle.Cluster.results:type_name -> kiln.bundle.Spec
+	20, // 38: kiln.bundle.Cluster.nodes:type_name -> kiln.bundle.Node
+	21, // 39: kiln.bundle.Cluster.weights:type_name -> kiln.bundle.Weights
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_internal_bundle_bundlepb_manifest_proto_init() }
