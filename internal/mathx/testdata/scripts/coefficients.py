@@ -1,6 +1,6 @@
 """Derives the constants of package mathx and prints them as Go. It needs mpmath.
 
-    python testdata/scripts/coefficients.py | gofmt > coefficients.go
+Run in internal/mathx: python testdata/scripts/coefficients.py | gofmt > coefficients.go
 
 Every fit is a weighted minimax fit by Lawson's method: least squares, reweighted towards the worst points. The
 coefficients are rounded to the type one at a time, and those still free are fitted again to absorb the rounding.
@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp  # type: ignore
 
-type Real = Any  # an mpmath number
-type Curve = Callable[[Real], Real]
+Real = Any  # an mpmath number
+Curve = Callable[[Real], Real]
 
 mp.dps = 100
 NARROW, WIDE = 24, 53  # significant bits of float32 and float64

@@ -1,12 +1,12 @@
 """Prints arguments on which Go's math package is too inexact to judge by, with their values. It needs mpmath.
 
-    python testdata/scripts/hard_cases.py > testdata/hard_cases.txt
+Run in internal/mathx: python testdata/scripts/hard_cases.py > testdata/hard_cases.txt
 """
 
 import math
 import random
 
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp  # type: ignore
 
 mp.prec = 1400
 
