@@ -16,6 +16,8 @@ const (
 	// HostResultBytes is the size of the largest result of a host op, where a few bytes of a request
 	// (an index, an image's header, a compressed string) can ask for any size.
 	HostResultBytes = 1 << 30
+	// DecompressedBytes is the most that the strings of one DecodeCompressed call may unpack to.
+	DecompressedBytes = 256 << 20
 	// ImagePixels is the most pixels that a decoded image may have, over all of its frames.
 	ImagePixels = 1 << 27
 	// ArenaBytes is the most working memory that one call of an executable may need.

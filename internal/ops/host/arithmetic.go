@@ -38,21 +38,21 @@ func convert(t *tensor.Tensor, dtype tensor.DType) *tensor.Tensor {
 	return tensors.Cast(t, dtype)
 }
 
-// widen returns a tensor's elements as T. The result may share its memory.
-func widen[T computed](t *tensor.Tensor) []T {
-	var dtype tensor.DType
+func computedType[T computed]() tensor.DType {
 	switch any(*new(T)).(type) {
 	case int64:
-		dtype = tensor.Int64
+		return tensor.Int64
 	case float32:
-		dtype = tensor.Float32
+		return tensor.Float32
 	case float64:
-		dtype = tensor.Float64
+		return tensor.Float64
 	default:
-		dtype = tensor.Complex128
+		return tensor.Complex128
 	}
-	return tensors.Data[T](convert(t, dtype))
 }
+
+// widen returns a tensor's elements as T. The result may share its memory.
+func widen[T computed](t *tensor.Tensor) []T { return tensors.Data[T](convert(t, computedType[T]())) }
 
 // narrow undoes widen.
 func narrow[T computed](values []T, dtype tensor.DType, dims ...int) *tensor.Tensor {

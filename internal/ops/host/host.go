@@ -3,6 +3,7 @@
 package host
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/kiln-aot/kiln/internal/ops/row"
@@ -11,9 +12,22 @@ import (
 // Families lists the package's tables by the name under which the manual shows them.
 var Families = map[string]row.Table{
 	"Lookup tables":           tableOps,
-	"Strings":                 stringOps,
-	"Numbers as text":         numberTextOps,
+	"Strings":                 merged(stringOps, letterCaseOps, regexOps, unicodeOps, numberTextOps, encodingOps),
+	"Hashes and crosses":      merged(hashOps, crossOps),
+	"Example parsing":         exampleOps,
+	"Sparse tensors":          merged(sparseLayoutOps, sparseMathOps, sparseSegmentOps, setOps),
+	"Ragged tensors":          raggedOps,
+	"Selecting and counting":  merged(selectionOps, countOps),
+	"Detection and decoding":  merged(suppressionOps, ctcOps),
 	"Assertions and printing": checkOps,
+}
+
+func merged(tables ...row.Table) row.Table {
+	all := row.Table{}
+	for _, table := range tables {
+		maps.Copy(all, table)
+	}
+	return all
 }
 
 // rowsByNames expands a table in which a key may list several ops, separated by spaces.

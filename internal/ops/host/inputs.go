@@ -160,3 +160,10 @@ func bytesOfString(text string) []byte { return unsafe.Slice(unsafe.StringData(t
 
 // stringOfBytes turns bytes that nothing will change any more into a string, without a copy.
 func stringOfBytes(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
+// checkCanceled lets a caller stop a kernel whose work can grow much faster than its inputs.
+func checkCanceled(c *row.Call) {
+	if c.Env != nil && c.Context != nil && c.Context.Err() != nil {
+		diag.Throw(c.Context.Err())
+	}
+}
