@@ -9,9 +9,9 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-// Execute is [Model.Run] on buffers, given in the order of the signature's inputs and outputs. It
-// replaces the contents of the results, which may also be among the arguments. If it fails, some
-// results may be left empty.
+// Execute is [Model.Run] on buffers, given in the order of the signature's inputs and outputs. An
+// optional input may be nil. It replaces the contents of the results, which may also be among the
+// arguments. If it fails, some results may be left empty.
 //
 // When the shapes are compiled ones and the signature has no host ops, nothing is copied to or from the
 // host, and a call that reuses its buffers allocates nothing.
@@ -63,14 +63,14 @@ func (m *Model) execute(call *vm.Call, name string, args, results []*Buffer) err
 	}
 	call.State = m.state
 	p := s.programFor(func(i int) tensor.Shape {
-		spec, _ := args[i].contents.Spec()
+		spec, _ := s.argument(args, i).Spec()
 		return spec.Shape
 	})
 	if p == nil {
 		err = m.executeThroughHost(call, s, args, results)
 	} else {
 		err = p.Execute(call,
-			func(i int) *vm.Buffer { return &args[i].contents },
+			func(i int) *vm.Buffer { return s.argument(args, i) },
 			func(i int) *vm.Buffer { return &results[i].contents })
 	}
 	if err != nil {
@@ -79,12 +79,22 @@ func (m *Model) execute(call *vm.Call, name string, args, results []*Buffer) err
 	return nil
 }
 
+func (s *signature) argument(args []*Buffer, i int) *vm.Buffer {
+	if args[i] == nil {
+		return &s.defaultBuffers[i]
+	}
+	return &args[i].contents
+}
+
 func (m *Model) checkBuffers(s *signature, args, results []*Buffer) error {
 	if len(args) != len(s.Inputs) || len(results) != len(s.Outputs) {
 		return diag.Errorf("it needs %d argument and %d result buffers, but got %d and %d",
 			len(s.Inputs), len(s.Outputs), len(args), len(results))
 	}
 	for i, arg := range args {
+		if arg == nil && s.defaults[i] != nil {
+			continue
+		}
 		if arg == nil || arg.model != m {
 			return diag.At(errNotOurs, "input %q", s.Inputs[i].Key)
 		}
@@ -105,8 +115,8 @@ func (m *Model) checkBuffers(s *signature, args, results []*Buffer) error {
 // executeThroughHost serves the batch sizes that have to be split.
 func (m *Model) executeThroughHost(call *vm.Call, s *signature, args, results []*Buffer) (err error) {
 	inputs, outputs := make([]*tensor.Tensor, len(args)), make([]*tensor.Tensor, len(results))
-	for i, arg := range args {
-		if inputs[i], err = arg.contents.Download(); err != nil {
+	for i := range args {
+		if inputs[i], err = s.argument(args, i).Download(); err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,7 @@ type Signature struct {
 type Port struct {
 	Key  string
 	Spec tensor.Spec
-	// Optional marks an input with a default value, which [Model.Run] uses if it is given none.
+	// Optional marks an input with a default value, which a call may leave out.
 	Optional bool
 }
 
@@ -59,21 +59,17 @@ func (m *Model) Signature(name string) (Signature, error) {
 type signature struct {
 	*bundle.Signature
 	programs []*vm.Program
-	defaults []*tensor.Tensor // by input; nil where there is none
+	// By input; empty where there is no default.
+	defaults       []*tensor.Tensor
+	defaultBuffers []vm.Buffer
 }
 
-func (m *Model) indexSignatures() (err error) {
+func (m *Model) indexSignatures() error {
 	m.byKey = map[string]*signature{}
 	for i := range m.bundle.Signatures {
 		s := &signature{Signature: &m.bundle.Signatures[i], programs: m.machine.Programs(i)}
-		s.defaults = make([]*tensor.Tensor, len(s.Inputs))
-		for j, input := range s.Inputs {
-			if input.Default == nil {
-				continue
-			}
-			if s.defaults[j], err = m.bundle.Tensor(*input.Default); err != nil {
-				return err
-			}
+		if err := m.loadDefaults(s); err != nil {
+			return err
 		}
 		m.signatures, m.byKey[s.Key] = append(m.signatures, s), s
 	}
@@ -81,6 +77,22 @@ func (m *Model) indexSignatures() (err error) {
 		m.byKey[""] = m.signatures[0]
 	} else if s := m.byKey[bundle.DefaultSignature]; s != nil {
 		m.byKey[""] = s
+	}
+	return nil
+}
+
+func (m *Model) loadDefaults(s *signature) (err error) {
+	s.defaults, s.defaultBuffers = make([]*tensor.Tensor, len(s.Inputs)), make([]vm.Buffer, len(s.Inputs))
+	for i, input := range s.Inputs {
+		if input.Default == nil {
+			continue
+		}
+		if s.defaults[i], err = m.bundle.Tensor(*input.Default); err != nil {
+			return err
+		}
+		if err := m.machine.Upload(&s.defaultBuffers[i], s.defaults[i]); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package bundle
 import (
 	"slices"
 	"strconv"
+
+	"github.com/kiln-aot/kiln/internal/bytecode"
 )
 
 // ExecutablesFor returns a target's part of the executable map.
@@ -81,4 +83,11 @@ func (c *Cluster) NodeOf(source string) (Node, bool) {
 		return Node{}, false
 	}
 	return c.Nodes[position], true
+}
+
+// Stateful reports whether a shape set uses a variable or a mutable table.
+func (m *Manifest) Stateful(set *ShapeSet) bool {
+	return slices.ContainsFunc(set.Program.Instructions, func(in bytecode.Instruction) bool {
+		return in.Op == bytecode.Read || in.Op == bytecode.Write || in.Op == bytecode.Table && m.Tables[in.Index].Mutable
+	})
 }

@@ -2,7 +2,6 @@ package vm
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/kiln-aot/kiln/internal/bundle"
@@ -36,9 +35,7 @@ type Call struct {
 
 func newProgram(m *Machine, set *bundle.ShapeSet) *Program {
 	p := &Program{ShapeSet: set, machine: m, direct: asDirectLaunch(m, set), dropped: bytecode.LastUses(&set.Program)}
-	p.Stateful = slices.ContainsFunc(set.Program.Instructions, func(in bytecode.Instruction) bool {
-		return in.Op == bytecode.Read || in.Op == bytecode.Write || in.Op == bytecode.Table && m.bundle.Tables[in.Index].Mutable
-	})
+	p.Stateful = m.bundle.Stateful(set)
 	p.frames.New = func() any { return newFrame(p) }
 	return p
 }
