@@ -37,7 +37,8 @@ func decodeJSON(data []byte, specs map[string]Spec) (Map, error) {
 // parseJSON returns lists, objects, strings, bools, nil and json.Numbers.
 func parseJSON(data []byte) (any, error) {
 	if len(data) > limits.JSONBytes {
-		return nil, limits.Exceeded("the JSON is larger than the limit of %d MiB", limits.JSONBytes>>20).WithHint("use a .npz file")
+		return nil, limits.Exceeded("the JSON is larger than the limit of %d MiB", limits.JSONBytes>>20).
+			WithHint("use a .npz file")
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(text) {

@@ -1,7 +1,6 @@
 package tensor
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
@@ -12,36 +11,32 @@ import (
 
 // writeJSON writes TensorFlow Serving's response form, with a line for each key.
 func writeJSON(w io.Writer, keys []string, tensors Map) error {
-	out := bufio.NewWriter(w) // it keeps the first error for Flush
-	out.WriteString(`{"outputs": {`)
+	text := []byte(`{"outputs": {`)
 	for i, key := range keys {
 		if i > 0 {
-			out.WriteByte(',')
+			text = append(text, ',')
 		}
-		out.WriteString("\n  ")
-		out.Write(appendJSONString(out.AvailableBuffer(), key))
-		out.WriteString(": ")
-		writeJSONBlock(out, tensors[key], tensors[key].shape, 0)
+		text = append(appendJSONString(append(text, "\n  "...), key), ": "...)
+		text = tensors[key].appendJSONBlock(text, tensors[key].shape, 0)
 	}
-	out.WriteString("\n}}\n")
-	return out.Flush()
+	_, err := w.Write(append(text, "\n}}\n"...))
+	return err
 }
 
-// writeJSONBlock writes the block of the given shape that starts at an element.
-func writeJSONBlock(out *bufio.Writer, t *Tensor, shape Shape, start int) {
+// appendJSONBlock formats the block of the given shape that starts at an element.
+func (t *Tensor) appendJSONBlock(text []byte, shape Shape, start int) []byte {
 	if len(shape) == 0 {
-		out.Write(t.appendJSONElement(out.AvailableBuffer(), start))
-		return
+		return t.appendJSONElement(text, start)
 	}
 	stride := shape[1:].Size()
-	out.WriteByte('[')
+	text = append(text, '[')
 	for i := range shape[0] {
 		if i > 0 {
-			out.WriteString(", ")
+			text = append(text, ", "...)
 		}
-		writeJSONBlock(out, t, shape[1:], start+i*stride)
+		text = t.appendJSONBlock(text, shape[1:], start+i*stride)
 	}
-	out.WriteByte(']')
+	return append(text, ']')
 }
 
 func (t *Tensor) appendJSONElement(text []byte, i int) []byte {

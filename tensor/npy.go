@@ -98,7 +98,9 @@ func splitNPY(data []byte) (header string, elements []byte, err error) {
 }
 
 func parseNPYHeader(text string) (npyHeader, error) {
-	descr, fortran, shape := npyDescr.FindStringSubmatch(text), npyFortran.FindStringSubmatch(text), npyShape.FindStringSubmatch(text)
+	descr := npyDescr.FindStringSubmatch(text)
+	fortran := npyFortran.FindStringSubmatch(text)
+	shape := npyShape.FindStringSubmatch(text)
 	if descr == nil || fortran == nil || shape == nil {
 		return npyHeader{}, diag.Errorf("the array's header is damaged")
 	}
@@ -135,7 +137,8 @@ func (h *npyHeader) setType(code string) error {
 		h.dtype, h.itemBytes, h.wordBytes = String, int(width)*wordBytes, wordBytes
 		return nil
 	}
-	return diag.Errorf("NumPy's type %.40q is not supported", code).WithHint("convert the array first, as with astype(np.float32)")
+	return diag.Errorf("NumPy's type %.40q is not supported", code).
+		WithHint("convert the array first, as with astype(np.float32)")
 }
 
 // toRowMajor reorders elements whose first index varies fastest.

@@ -41,15 +41,18 @@ type entry struct {
 
 // Open reads the index at prefix+".index", and checks that the data files are there and long enough.
 func Open(prefix string) (*Checkpoint, error) {
-	indexPath := prefix + ".index"
-	index, err := modelfile.Read(indexPath, limits.CheckpointIndexBytes)
+	index, err := modelfile.Read(prefix+".index", limits.CheckpointIndexBytes)
 	if err != nil {
-		return nil, diag.At(explainMissing(err), "%s", indexPath)
+		return nil, diag.At(explainMissing(err), "%s.index", prefix)
 	}
+	return openIndex(prefix, index)
+}
+
+func openIndex(prefix string, index []byte) (*Checkpoint, error) {
 	c := &Checkpoint{Prefix: prefix, Digest: sha256.Sum256(index), entries: map[string]*entry{}, files: map[int32]*dataFile{}}
 	var header tfpb.BundleHeaderProto
 	if err := diag.Try(func() { c.readIndex(index, &header) }); err != nil {
-		return nil, diag.At(err, "%s", indexPath)
+		return nil, diag.At(err, "%s.index", prefix)
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.entries)) {
 		if err := c.locate(c.entries[key].def, header.GetNumShards()); err != nil {

@@ -40,7 +40,8 @@ type Partition struct {
 
 // NewPartition takes a graph of count nodes, whose edges may repeat.
 func NewPartition(count int, edges []Edge) (*Partition, error) {
-	p := &Partition{parent: make([]int, count), size: make([]int, count), forward: newSearch(count), backward: newSearch(count)}
+	p := &Partition{parent: make([]int, count), size: make([]int, count)}
+	p.forward, p.backward = newSearch(count), newSearch(count)
 	for node := range count {
 		p.parent[node], p.size[node] = node, 1
 	}

@@ -169,5 +169,7 @@ func eachDensePart(key string, info *tfpb.TensorInfo, visit func(key string, inf
 }
 
 func denseInfo(name string, dtype tfpb.DataType, shape tensor.Shape) *tfpb.TensorInfo {
-	return &tfpb.TensorInfo{Encoding: &tfpb.TensorInfo_Name{Name: name}, Dtype: dtype, TensorShape: tfimport.ShapeProto(shape)}
+	return &tfpb.TensorInfo{
+		Encoding: &tfpb.TensorInfo_Name{Name: name}, Dtype: dtype, TensorShape: tfimport.ShapeProto(shape),
+	}
 }

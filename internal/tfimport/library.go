@@ -55,6 +55,9 @@ func (l *Library) Add(defs ...*tfpb.FunctionDef) (err error) {
 	defer l.mutex.Unlock()
 	for _, def := range defs {
 		name := def.GetSignature().GetName()
+		if opdef.Lookup(name) != nil {
+			return diag.Errorf("function %q has the name of an op", name)
+		}
 		if known, ok := l.functions[name]; !ok {
 			l.functions[name] = &function{def: def, op: importOpDef(def.GetSignature())}
 		} else if !proto.Equal(known.def, def) {

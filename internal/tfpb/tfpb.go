@@ -4,6 +4,7 @@
 package tfpb
 
 import (
+	"errors"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/prototext"
@@ -23,8 +24,36 @@ func Unmarshal(data []byte, message proto.Message) error {
 
 // UnmarshalText reads the text format, skipping the fields that the schemas leave out.
 func UnmarshalText(data []byte, message proto.Message) error {
+	if nestsTooDeep(data) {
+		return errors.New("exceeded maximum recursion depth")
+	}
 	options := prototext.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth, Resolver: anyResolver{}}
 	return options.Unmarshal(data, message)
+}
+
+// nestsTooDeep covers for prototext, whose limit does not apply within the fields that it skips.
+func nestsTooDeep(text []byte) bool {
+	depth := 0
+	var closer byte // of the string or comment that is open
+	for i := 0; i < len(text) && depth <= maxDepth; i++ {
+		switch char := text[i]; {
+		case closer != 0 && char == closer:
+			closer = 0
+		case closer != 0:
+			if char == '\\' && closer != '\n' {
+				i++
+			}
+		case char == '"' || char == '\'':
+			closer = char
+		case char == '#':
+			closer = '\n'
+		case char == '{' || char == '<' || char == '[':
+			depth++
+		case char == '}' || char == '>' || char == ']':
+			depth--
+		}
+	}
+	return depth > maxDepth
 }
 
 // anyResolver gives types to the Any values that the text format spells out. Only assets are read.

@@ -80,15 +80,12 @@ func findCandidates(nodes []*graph.Node, library *tfimport.Library) []bool {
 
 // isLoopBodyPivot reports whether a node is the Identity through which a value enters a TF1 loop's body.
 func isLoopBodyPivot(node *graph.Node) bool {
-	if node.Op != "Identity" {
-		return false
-	}
-	input := node.Inputs[0]
-	return isSwitch(input.Node) && input.Index == 1 && input.Node.Inputs[1].Node.Op == "LoopCond"
+	return node.Op == "Identity" && isLoopSwitch(node.Inputs[0].Node) && node.Inputs[0].Index == 1
 }
 
 func (c *checker) compilable(node *graph.Node) bool {
 	op := c.library.Op(node.Op)
+	fits := func(kernel opdef.Kernel) bool { return kernel.Accepts(node.Attrs) }
 	switch {
 	case op == nil || excludedOps[node.Op] || strings.HasPrefix(node.Op, "TensorArray"):
 		return false
@@ -96,10 +93,12 @@ func (c *checker) compilable(node *graph.Node) bool {
 		return false
 	case node.Op == "Const" && givesType(node, tensor.String), node.Op == "Identity" && node.Inputs[0].Output().Ref:
 		return false
-	case !isCall(node, c.library) && !slices.ContainsFunc(op.XLAKernels, func(k opdef.Kernel) bool { return k.Accepts(node.Attrs) }):
+	case !isCall(node, c.library) && !slices.ContainsFunc(op.XLAKernels, fits):
 		return false
 	}
-	return !slices.ContainsFunc(callees(node, c.library), func(callee graph.FuncRef) bool { return !c.function(callee).compilable })
+	return !slices.ContainsFunc(callees(node, c.library), func(callee graph.FuncRef) bool {
+		return !c.function(callee).compilable
+	})
 }
 
 func (c *checker) function(ref graph.FuncRef) *functionFacts {

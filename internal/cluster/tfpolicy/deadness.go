@@ -92,7 +92,7 @@ func (d *deadness) whenMerges(node *graph.Node) predicate {
 // afterLoop uses that a loop which starts also ends: its Exit is alive if its Enters were.
 func (d *deadness) afterLoop(exit *graph.Node, runs predicate) predicate {
 	input := exit.Inputs[0]
-	if !isSwitch(input.Node) || input.Index != 0 || input.Node.Inputs[1].Node.Op != "LoopCond" || d.irregular[d.frames[exit]] {
+	if !isLoopSwitch(input.Node) || input.Index != 0 || d.irregular[d.frames[exit]] {
 		return runs
 	}
 	return d.without(runs, []literal{d.unknown(iterating{frame: d.frames[exit]}), -d.unknown(input.Node.Inputs[1])})

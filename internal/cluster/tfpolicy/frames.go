@@ -16,6 +16,11 @@ func isExit(node *graph.Node) bool   { return node.Op == "Exit" || node.Op == "R
 func isMerge(node *graph.Node) bool  { return node.Op == "Merge" || node.Op == "RefMerge" }
 func isSwitch(node *graph.Node) bool { return node.Op == "Switch" || node.Op == "RefSwitch" }
 
+// isLoopSwitch reports whether a node sends a value into a loop's body (output 1) or to its Exit (output 0).
+func isLoopSwitch(node *graph.Node) bool {
+	return isSwitch(node) && node.Inputs[1].Node.Op == "LoopCond"
+}
+
 // findFrames gives the innermost loop of each node. Enter and Exit count as inside theirs.
 func findFrames(nodes []*graph.Node) (frames map[*graph.Node]*frame, count int) {
 	frames = map[*graph.Node]*frame{}

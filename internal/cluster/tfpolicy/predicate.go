@@ -75,7 +75,8 @@ func (f *formulas) without(p predicate, dropped []literal) predicate {
 	if p == never {
 		return never
 	}
-	return f.all(slices.DeleteFunc(slices.Clone(f.literals[p]), func(l literal) bool { return slices.Contains(dropped, l) })...)
+	kept := slices.DeleteFunc(slices.Clone(f.literals[p]), func(l literal) bool { return slices.Contains(dropped, l) })
+	return f.all(kept...)
 }
 
 // or factors out what its operands share. The rest is true if it holds a literal and its negation,

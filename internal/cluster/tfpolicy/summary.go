@@ -97,7 +97,9 @@ func ParseSummary(text string) (*Summary, error) {
 	var section OpCounts
 	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		line = strings.TrimSpace(line)
-		total, heading, op := totalLine.FindStringSubmatch(line), headingLine.FindStringSubmatch(line), opLine.FindStringSubmatch(line)
+		total := totalLine.FindStringSubmatch(line)
+		heading := headingLine.FindStringSubmatch(line)
+		op := opLine.FindStringSubmatch(line)
 		switch {
 		case line == "":
 		case total != nil:

@@ -106,7 +106,9 @@ type placement struct {
 }
 
 // defaultsInDeviceName are left out, so that "/job:localhost/replica:0/task:0/device:GPU:0" is "/gpu:0".
-var defaultsInDeviceName = strings.NewReplacer("/job:localhost", "", "/replica:0", "", "/task:0", "", "device:", "", ":*", ":0")
+var defaultsInDeviceName = strings.NewReplacer(
+	"/job:localhost", "", "/replica:0", "", "/task:0", "", "device:", "", ":*", ":0",
+)
 
 func placementOn(device string) placement {
 	name := defaultsInDeviceName.Replace(strings.ToLower(device))
