@@ -1,8 +1,6 @@
 package graph
 
 import (
-	"sync"
-
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/tensor"
 )
@@ -33,25 +31,6 @@ type FuncRef struct {
 	Name  string
 	Attrs Attrs
 }
-
-// Literal is a tensor whose type and shape are known at once, and whose data is produced on first use.
-type Literal struct {
-	Spec tensor.Spec
-	load func() (*tensor.Tensor, error)
-}
-
-// NewLiteral returns a literal that calls load at most once.
-func NewLiteral(spec tensor.Spec, load func() (*tensor.Tensor, error)) *Literal {
-	return &Literal{Spec: spec, load: sync.OnceValues(load)}
-}
-
-// LiteralOf wraps a tensor that is already in memory.
-func LiteralOf(t *tensor.Tensor) *Literal {
-	return &Literal{Spec: t.Spec(), load: func() (*tensor.Tensor, error) { return t, nil }}
-}
-
-// Tensor returns the data. It is safe for concurrent use.
-func (l *Literal) Tensor() (*tensor.Tensor, error) { return l.load() }
 
 // Has reports whether the attribute is set.
 func (a Attrs) Has(name string) bool {

@@ -1,10 +1,7 @@
 package tfimport
 
 import (
-	"slices"
-
 	"github.com/kiln-aot/kiln/internal/graph"
-	"github.com/kiln-aot/kiln/internal/limits"
 	"github.com/kiln-aot/kiln/internal/tfpb"
 	"github.com/kiln-aot/kiln/tensor"
 )
@@ -19,25 +16,7 @@ func IsPlaceholder(node *graph.Node) bool {
 
 // Narrow returns spec with what shape adds to it. If the two contradict each other, it returns spec and false.
 func Narrow(spec tensor.Spec, shape graph.ShapeAttr) (tensor.Spec, bool) {
-	switch {
-	case shape.UnknownRank:
-		return spec, true
-	case len(shape.Dims) > limits.Rank:
-		return spec, false
-	case spec.UnknownRank:
-		return shape.Spec(spec.DType), true
-	case len(spec.Shape) != len(shape.Dims):
-		return spec, false
-	}
-	dims := slices.Clone(spec.Shape)
-	for i, dim := range shape.Dims {
-		if dims[i] == tensor.Unknown {
-			dims[i] = dim
-		} else if dim != tensor.Unknown && dim != dims[i] {
-			return spec, false
-		}
-	}
-	return tensor.Spec{DType: spec.DType, Shape: dims}, true
+	return graph.Narrow(spec, shape.Spec(spec.DType))
 }
 
 // recordShapes sets the shapes of a node's outputs from its attributes.
