@@ -16,6 +16,7 @@ var Families = map[string]row.Table{
 	"Hashes and crosses":      merged(hashOps, crossOps),
 	"Example parsing":         exampleOps,
 	"Sparse tensors":          merged(sparseLayoutOps, sparseMathOps, sparseSegmentOps, setOps),
+	"Lists and optionals":     merged(listOps, optionalOps),
 	"Ragged tensors":          raggedOps,
 	"Selecting and counting":  merged(selectionOps, countOps),
 	"Detection and decoding":  merged(suppressionOps, ctcOps),

@@ -29,4 +29,5 @@ var Families = map[string]row.Table{
 	"Reductions":            reductions,
 	"Shapes":                shapes,
 	"Slices":                slicing,
+	"Variable updates":      variableUpdates,
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -39,8 +40,17 @@ func (p *Partial) Complete() bool { return p != nil && !slices.Contains(p.Known,
 // Fact is what is known of a value at compile time.
 type Fact struct {
 	tensor.Spec
-	Known *Partial // may be nil
+	Known *Partial    // may be nil
+	List  *graph.List // of a variant; may be nil
 }
+
+// The attributes that the compiler gives to tensor list ops.
+const (
+	// ListSizingAttr holds the graph.Sizing of a list that stands for a TF1 TensorArray.
+	ListSizingAttr = "_list_sizing"
+	// ListShapeAttr holds the shape of the tensor in which a lowering is to hold the list that it gives.
+	ListShapeAttr = "_list_shape"
+)
 
 // Inference is what an Infer function sees. It must claim only what holds in every run that succeeds.
 type Inference struct {

@@ -61,6 +61,7 @@ const (
 	Varies           // each run gives another result
 	Reads            // it reads the resource that is its first input
 	Writes           // it changes the resource that is its first input
+	Updates          // it changes variables: given their values for their handles, it gives their next values as last outputs
 	ReadsFile        // it may run only while compiling, in a model's restore or init op
 )
 
