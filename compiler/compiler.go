@@ -3,60 +3,96 @@ package compiler
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 
+	"github.com/kiln-aot/kiln/internal/atomicfile"
+	"github.com/kiln-aot/kiln/internal/backend"
+	"github.com/kiln-aot/kiln/internal/bundle"
+	"github.com/kiln-aot/kiln/internal/emit"
+	"github.com/kiln-aot/kiln/internal/model"
+	"github.com/kiln-aot/kiln/internal/program"
+	"github.com/kiln-aot/kiln/internal/version"
+	"github.com/kiln-aot/kiln/passes"
 	"github.com/kiln-aot/kiln/savedmodel"
-	"github.com/kiln-aot/kiln/tensor"
 )
 
 // Compile writes the model's bundle to w. If it fails, w may hold part of one.
-func Compile(ctx context.Context, model *savedmodel.Model, options Options, w io.Writer) (*Report, error) {
-	return nil, errors.ErrUnsupported
+// The same model, options and explicit targets give the same bytes on any machine.
+func Compile(ctx context.Context, source *savedmodel.Model, options Options, w io.Writer) (*Report, error) {
+	m, report := model.Unwrap(source), &reporter{progress: options.Progress}
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	targets, err := backend.ResolveTargets(options.Targets)
+	if err != nil {
+		return nil, err
+	}
+
+	// Each signature is compiled once for each set of input shapes.
+	signatures, err := chooseSignatures(m, options.Signatures, report)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := planEntries(m, signatures, options, report)
+	if err != nil {
+		return nil, err
+	}
+
+	// The graph passes leave clusters of IR, and the host ops between them.
+	p := &program.Program{Library: m.Library, Model: m, Entries: entries}
+	passOptions := passes.Options{Disabled: options.DisabledPasses, DumpTo: options.DumpDir, Timing: report.addTime}
+	report.step("analysing the graph", 0, 1)
+	if err := passes.Graph(ctx, p, passOptions); err != nil {
+		return nil, err
+	}
+	report.step("analysing the graph", 1, 1)
+
+	// The clusters become executables, the rest becomes bytecode, and the weights are streamed out.
+	digest, err := m.Digest()
+	if err != nil {
+		return nil, err
+	}
+	err = emit.Bundle(ctx, p, emit.Options{
+		Targets: targets,
+		Options: backend.Options{
+			Precision: options.Precision, StrictMath: options.StrictMath, Ptxas: options.Ptxas,
+			Passes: passOptions, CacheDir: options.CacheDir,
+		},
+		Provenance: bundle.Provenance{
+			Compiler: version.Number, ModelDigest: fmt.Sprintf("sha256:%x", digest),
+			Options: options.recorded(m), Labels: options.Labels,
+		},
+		Progress: report.step,
+	}, w)
+	if err != nil {
+		return nil, err
+	}
+	report.Files = m.Files()
+	return &report.Report, nil
 }
 
 // CompileFile is Compile to a file, which is replaced only by a whole bundle.
-func CompileFile(ctx context.Context, model *savedmodel.Model, options Options, path string) (*Report, error) {
-	return nil, errors.ErrUnsupported
+func CompileFile(ctx context.Context, source *savedmodel.Model, options Options, path string) (*Report, error) {
+	var report *Report
+	var failure error
+	err := atomicfile.Write(path, func(w io.Writer) error {
+		report, failure = Compile(ctx, source, options, w)
+		return failure
+	})
+	// Only a failure to write is about the output's path.
+	if _, isWriting := failure.(*fs.PathError); failure != nil && !isWriting { //nolint:errorlint // a wrapped one is the model's
+		return nil, failure
+	}
+	if err != nil {
+		return nil, err
+	}
+	return report, nil
 }
 
 // Pass describes one step of the compiler.
-type Pass struct {
-	Name     string
-	Level    string // "graph" or "ir"
-	Summary  string
-	Required bool // it can't be disabled
-}
+type Pass = passes.Info
 
 // Passes lists the passes in the order in which they run.
-func Passes() []Pass { return nil }
-
-// Analysis says what compiling one signature would do.
-type Analysis struct {
-	Signature string
-	// Shapes holds the input shapes that were analysed. An unknown dimension that the options leave
-	// open stays tensor.Unknown.
-	Shapes map[string]tensor.Shape
-	// Clusters is the number of executables that the signature launches.
-	Clusters int
-	// Compiled, Host and Unsupported sort the signature's ops by where they run, each sorted by op.
-	// Ops that vanish at compile time are in none.
-	Compiled, Host, Unsupported []OpUse
-	// Err says why the signature can't be compiled. It is nil if it can.
-	Err error
-}
-
-// OpUse counts the nodes of one op that fare alike, and names the first.
-type OpUse struct {
-	Op       string
-	Count    int
-	Node     string
-	Function string // that defines Node; empty at the top level
-	Reason   string // why it runs on the host, or is unsupported
-}
-
-// Analyze says, for each signature that options select, what would be compiled, what would run on
-// the host and what is unsupported. It generates no code, and reads only the weights that shapes depend on.
-func Analyze(ctx context.Context, model *savedmodel.Model, options Options) ([]Analysis, error) {
-	return nil, errors.ErrUnsupported
-}
+func Passes() []Pass { return passes.List() }

@@ -1,11 +1,13 @@
 package compiler
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/model"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -71,25 +73,41 @@ func ParseInputShape(text string) (InputShape, error) {
 	return parsed, nil
 }
 
-// Progress says how far a compilation has come.
-type Progress struct {
-	Stage       string // such as "generating code"
-	Done, Total int    // steps of that stage
+var precisions = []string{"tf32", "f16", "bf16"}
+
+// check finds the mistakes that don't depend on the model.
+func (o Options) check() error {
+	if o.Precision != "" && !slices.Contains(precisions, o.Precision) {
+		return diag.Errorf("there is no precision %q", o.Precision).WithHint("the precisions are %s", diag.List(precisions))
+	}
+	for _, size := range o.Batch {
+		if size < 1 {
+			return diag.Errorf("a batch size must be at least 1, not %d", size)
+		}
+	}
+	for _, name := range o.DisabledPasses {
+		all := Passes()
+		switch position := slices.IndexFunc(all, func(pass Pass) bool { return pass.Name == name }); {
+		case position < 0:
+			return diag.Errorf("there is no pass %q", name).WithHint("--list-passes shows them")
+		case all[position].Required:
+			return diag.Errorf("pass %q is required, and can't be disabled", name).WithHint("--list-passes shows which can")
+		}
+	}
+	return nil
 }
 
-// Report describes a finished compilation.
-type Report struct {
-	// Notes are the choices that were made for the user, such as a batch of 1.
-	Notes []string
-	// Timings holds the time in each pass and stage, in the order in which they first ran. Work that
-	// ran in parallel is summed.
-	Timings []Timing
-	// Files lists the model's files that the bundle depends on.
-	Files []string
-}
-
-// Timing is the time that one pass or stage took.
-type Timing struct {
-	Name    string
-	Elapsed time.Duration
+// recorded returns the options that shape a bundle but can't be seen in it, for its provenance.
+// It leaves out paths, so that the bytes don't depend on the machine.
+func (o Options) recorded(m *model.Model) map[string]string {
+	recorded := map[string]string{
+		"tags":         strings.Join(m.Tags, ","),
+		"precision":    o.Precision,
+		"disable-pass": strings.Join(slices.Compact(slices.Sorted(slices.Values(o.DisabledPasses))), ","),
+	}
+	if o.StrictMath {
+		recorded["strict-math"] = "true"
+	}
+	maps.DeleteFunc(recorded, func(_, value string) bool { return value == "" })
+	return recorded
 }

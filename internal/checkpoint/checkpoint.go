@@ -72,6 +72,15 @@ func (c *Checkpoint) Close() error {
 	return errors.Join(errs...)
 }
 
+// Files lists the paths of the index and of the data files, in order.
+func (c *Checkpoint) Files() []string {
+	paths := []string{c.Prefix + ".index"}
+	for _, shard := range slices.Sorted(maps.Keys(c.files)) {
+		paths = append(paths, c.files[shard].path)
+	}
+	return paths
+}
+
 // Keys lists the tensors in order.
 func (c *Checkpoint) Keys() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.entries)), func(key string) bool {

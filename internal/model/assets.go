@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kiln-aot/kiln/internal/diag"
@@ -67,6 +69,21 @@ func realPath(path string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(absolute)
+}
+
+// Files lists the files that Digest covers: the graph, the checkpoint, and the assets that exist.
+func (m *Model) Files() []string {
+	var assets []string
+	for _, asset := range m.Assets {
+		if _, err := os.Stat(asset.Path); err == nil {
+			assets = append(assets, asset.Path)
+		}
+	}
+	paths := []string{m.Path}
+	if m.Checkpoint != nil {
+		paths = append(paths, m.Checkpoint.Files()...)
+	}
+	return append(paths, slices.Compact(slices.Sorted(slices.Values(assets)))...)
 }
 
 // Digest identifies the model's files, wherever they lie. It is cheap: of the checkpoint it reads
