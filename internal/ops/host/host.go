@@ -20,6 +20,8 @@ var Families = map[string]row.Table{
 	"Ragged tensors":          raggedOps,
 	"Selecting and counting":  merged(selectionOps, countOps),
 	"Detection and decoding":  merged(suppressionOps, ctcOps),
+	"Images":                  imageOps,
+	"Audio":                   audioOps,
 	"Assertions and printing": checkOps,
 }
 
