@@ -168,7 +168,7 @@ func countSparse(batchOf func(*row.Call) valueBatch) row.Kernel {
 	return row.Simple(func(c *row.Call) []row.Value {
 		batch, bins := batchOf(c), c.Int("maxlength")
 		if bins < 0 {
-			bins = max(c.Int("minlength"), 0)
+			bins = max(c.Int("minlength"), 1)
 			for _, value := range tensors.Int64s(batch.values) {
 				bins = max(bins, int(value)+1)
 			}

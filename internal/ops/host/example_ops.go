@@ -288,6 +288,9 @@ func (p *exampleParse) emit(column *featureColumn) {
 			output := spec.outputs[1+i]
 			p.outputs[output] = indexVector(splits, outputType(p.c.Site, output))
 		}
+		if output := spec.outputs[1]; len(p.batch) == 0 {
+			p.outputs[output] = tensors.Zeros(outputType(p.c.Site, output), unbatchedSplitsShape(p.c.Op))
+		}
 	case column.steps != nil:
 		p.emitDenseList(column, values)
 	case len(spec.shape) > 0 && spec.shape[0] == unknown:
@@ -295,6 +298,14 @@ func (p *exampleParse) emit(column *featureColumn) {
 	default:
 		p.outputs[spec.outputs[0]] = p.fixed(column, values)
 	}
+}
+
+// unbatchedSplitsShape returns the shape of the placeholder that stands for the row splits of a single example.
+func unbatchedSplitsShape(op string) tensor.Shape {
+	if op == "ParseExampleV2" {
+		return tensor.Shape{0}
+	}
+	return nil
 }
 
 func dropFirstColumn(matrix *tensor.Tensor) *tensor.Tensor {
@@ -411,7 +422,9 @@ func (l *exampleLayout) infer(n *row.Inference) {
 				for _, output := range outputs {
 					n.SetShape(output, unknown)
 				}
-				n.SetShape(outputs[1], plus(examples, 1))
+				if n.SetShape(outputs[1], plus(examples, 1)); rank == 0 {
+					n.SetShape(outputs[1], unbatchedSplitsShape(n.Op)...)
+				}
 			}
 		}
 	}

@@ -17,12 +17,14 @@ var Families = map[string]row.Table{
 	"Example parsing":         exampleOps,
 	"Sparse tensors":          merged(sparseLayoutOps, sparseMathOps, sparseSegmentOps, setOps),
 	"Lists and optionals":     merged(listOps, optionalOps),
-	"Ragged tensors":          raggedOps,
+	"Ragged tensors":          merged(raggedOps, packingOps),
 	"Selecting and counting":  merged(selectionOps, countOps),
 	"Detection and decoding":  merged(suppressionOps, ctcOps),
 	"Images":                  imageOps,
 	"Audio":                   audioOps,
+	"Random numbers":          randomOps,
 	"Assertions and printing": checkOps,
+	"Refused":                 refusedOps,
 }
 
 func merged(tables ...row.Table) row.Table {

@@ -205,9 +205,6 @@ func summarize(t *tensor.Tensor, edge int) string {
 	if edge < 0 || edge > shape.Size() {
 		edge = shape.Size()
 	}
-	if shape.Size() == 0 {
-		return "[]"
-	}
 	appendElement, strides := summaryAppender(t), tensors.Strides(shape)
 	var appendBlock func(text []byte, axis, start int) []byte
 	appendBlock = func(text []byte, axis, start int) []byte {

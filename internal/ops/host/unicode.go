@@ -143,12 +143,6 @@ func (r *charReader) read(text string, emit func(char rune, offset int)) {
 }
 
 func charWriter(site row.Site) func(text []byte, char rune) []byte {
-	valid := func(char rune) rune {
-		if !utf8.ValidRune(char) {
-			return utf8.RuneError
-		}
-		return char
-	}
 	switch name := site.Str("output_encoding"); name {
 	case "UTF-16-BE":
 		return func(text []byte, char rune) []byte {
@@ -158,7 +152,7 @@ func charWriter(site row.Site) func(text []byte, char rune) []byte {
 			return binary.BigEndian.AppendUint16(text, uint16(char))
 		}
 	case "UTF-32-BE":
-		return func(text []byte, char rune) []byte { return binary.BigEndian.AppendUint32(text, uint32(valid(char))) }
+		return func(text []byte, char rune) []byte { return binary.BigEndian.AppendUint32(text, uint32(char)) }
 	default:
 		ensure(name == "UTF-8", "output_encoding %q is not UTF-8, UTF-16-BE or UTF-32-BE", name)
 		return utf8.AppendRune
@@ -222,13 +216,13 @@ func unicodeEncode(site row.Site) func(*row.Call) []row.Value {
 			text := texts.data
 			for _, char := range chars[splits[r]:splits[r+1]] {
 				switch {
-				case utf8.ValidRune(char):
+				case utf8.ValidRune(char) && !unicode.Is(unicode.Noncharacter_Code_Point, char):
 					text = write(text, char)
 				case policy.strict:
 					diag.Throwf("%d is not a Unicode character", char)
 				case !policy.ignore:
 					text = write(text, policy.replacement)
-				case utf16.IsSurrogate(char):
+				case 0 <= char && char <= unicode.MaxRune: // TensorFlow ignores only what is out of range
 					text = write(text, char)
 				}
 			}
