@@ -58,25 +58,42 @@ func (m *Model) execute(call *vm.Call, name string, args, results []*Buffer) err
 	if err != nil {
 		return err
 	}
-	if err := m.checkBuffers(s, args, results); err != nil {
-		return s.at(err)
+	if len(args) != len(s.Inputs) || len(results) != len(s.Outputs) {
+		return s.at(diag.Errorf("it needs %d argument and %d result buffers, but got %d and %d",
+			len(s.Inputs), len(s.Outputs), len(args), len(results)))
 	}
 	call.State = m.state
-	p := s.programFor(func(i int) tensor.Shape {
-		spec, _ := s.argument(args, i).Spec()
-		return spec.Shape
-	})
-	if p == nil {
-		err = m.executeThroughHost(call, s, args, results)
-	} else {
-		err = p.Execute(call,
-			func(i int) *vm.Buffer { return s.argument(args, i) },
-			func(i int) *vm.Buffer { return &results[i].contents })
-	}
-	if err != nil {
+	if err := m.dispatch(call, s, args, results); err != nil {
 		return s.at(err)
 	}
 	return nil
+}
+
+// dispatch takes the cheapest way that fits the buffers.
+func (m *Model) dispatch(call *vm.Call, s *signature, args, results []*Buffer) error {
+	arg := func(i int) *vm.Buffer { return s.argument(args, i) }
+	result := func(i int) *vm.Buffer {
+		if results[i] == nil {
+			return nil
+		}
+		return &results[i].contents
+	}
+	for _, p := range s.programs {
+		if done, err := p.Overwrite(call, arg, result); done {
+			return err
+		}
+	}
+	if err := m.checkBuffers(s, args, results); err != nil {
+		return err
+	}
+	p := s.programFor(func(i int) tensor.Shape {
+		spec, _ := arg(i).Spec()
+		return spec.Shape
+	})
+	if p == nil {
+		return m.executeThroughHost(call, s, args, results)
+	}
+	return p.Execute(call, arg, result)
 }
 
 func (s *signature) argument(args []*Buffer, i int) *vm.Buffer {
@@ -87,10 +104,6 @@ func (s *signature) argument(args []*Buffer, i int) *vm.Buffer {
 }
 
 func (m *Model) checkBuffers(s *signature, args, results []*Buffer) error {
-	if len(args) != len(s.Inputs) || len(results) != len(s.Outputs) {
-		return diag.Errorf("it needs %d argument and %d result buffers, but got %d and %d",
-			len(s.Inputs), len(s.Outputs), len(args), len(results))
-	}
 	for i, arg := range args {
 		if arg == nil && s.defaults[i] != nil {
 			continue

@@ -27,7 +27,8 @@ var ErrClosed = errors.New("the model is closed")
 // table take turns, and all others run at the same time.
 type Model struct {
 	signatures []*signature
-	byKey      map[string]*signature // "" is the default, if there is one
+	byKey      map[string]*signature
+	usual      *signature // what an empty name means; may be nil
 	device     Device
 
 	inUse   sync.RWMutex // calls read, and Close writes

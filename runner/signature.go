@@ -73,10 +73,8 @@ func (m *Model) indexSignatures() error {
 		}
 		m.signatures, m.byKey[s.Key] = append(m.signatures, s), s
 	}
-	if len(m.signatures) == 1 {
-		m.byKey[""] = m.signatures[0]
-	} else if s := m.byKey[bundle.DefaultSignature]; s != nil {
-		m.byKey[""] = s
+	if m.usual = m.byKey[bundle.DefaultSignature]; len(m.signatures) == 1 {
+		m.usual = m.signatures[0]
 	}
 	return nil
 }
@@ -98,6 +96,9 @@ func (m *Model) loadDefaults(s *signature) (err error) {
 }
 
 func (m *Model) lookUp(name string) (*signature, error) {
+	if s := m.usual; s != nil && (name == "" || name == s.Key) {
+		return s, nil
+	}
 	if s := m.byKey[name]; s != nil {
 		return s, nil
 	}

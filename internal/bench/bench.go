@@ -186,7 +186,8 @@ func (c *call) profile(duration time.Duration) ([]Step, error) {
 		nanoseconds := float64(total.Elapsed)
 		steps[i] = Step{
 			Name: total.Name, Host: total.Host, Nodes: append([]string{}, total.Nodes...),
-			Runs: float64(total.Runs) / calls, MS: Milliseconds(total.Elapsed) / calls, Share: ratio(nanoseconds, float64(whole)),
+			Runs: float64(total.Runs) / calls, MS: Milliseconds(total.Elapsed) / calls,
+			Share:  ratio(nanoseconds, float64(whole)),
 			GFlops: ratio(float64(total.Flops), nanoseconds), GBps: ratio(float64(total.Bytes), nanoseconds),
 		}
 	}

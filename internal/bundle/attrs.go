@@ -49,10 +49,10 @@ func encodeAttrs(attrs graph.Attrs) []*bundlepb.Attr {
 // encodeKind stores value in field if it is a T or a slice of them, and reports whether it was.
 func encodeKind[T, Stored any](a *bundlepb.Attr, value any, field *[]Stored, encode func(T) Stored) bool {
 	switch value := value.(type) {
-	case T:
-		*field, a.List = []Stored{encode(value)}, false
 	case []T:
 		*field = convert(value, encode)
+	case T:
+		*field, a.List = []Stored{encode(value)}, false
 	default:
 		return false
 	}

@@ -32,7 +32,9 @@ func decodeManifest(m *bundlepb.Manifest) (_ Manifest, err error) {
 			}
 		}),
 		HostOps: convert(m.HostOps, func(h *bundlepb.HostOp) HostOp {
-			return HostOp{Site: decodeSite(h.Site), Node: string(h.Node), Function: string(h.Function), Reason: string(h.Reason)}
+			return HostOp{
+				Site: decodeSite(h.Site), Node: string(h.Node), Function: string(h.Function), Reason: string(h.Reason),
+			}
 		}),
 		Executables: convert(m.Executables, decodeExecutable),
 		Clusters:    convert(m.Clusters, decodeCluster),
@@ -123,7 +125,9 @@ func decodeCluster(c *bundlepb.Cluster) Cluster {
 	cluster := Cluster{
 		Hash: decodeHash(c.Hash), Args: convert(c.Args, decodeSpec), Results: convert(c.Results, decodeSpec),
 		Nodes: convert(c.Nodes, func(n *bundlepb.Node) Node {
-			return Node{Name: string(n.Name), Op: string(n.Op), Function: string(n.Function), Inputs: convertInts[int](n.Inputs)}
+			return Node{
+				Name: string(n.Name), Op: string(n.Op), Function: string(n.Function), Inputs: convertInts[int](n.Inputs),
+			}
 		}),
 		Weights: map[string][]Blob{},
 	}

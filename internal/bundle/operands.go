@@ -20,7 +20,8 @@ func (m *Manifest) Operand(op bytecode.Opcode, index int) (bytecode.Operand, boo
 		return bytecode.Operand{Text: strconv.Quote(m.Tables[index].Name), Results: []tensor.DType{graph.Resource}}, true
 	case op == bytecode.Launch && index < len(m.Clusters):
 		cluster := &m.Clusters[index]
-		return bytecode.Operand{Text: cluster.Hash.Short(), Args: dtypes(cluster.Args), Results: dtypes(cluster.Results)}, true
+		args, results := dtypes(cluster.Args), dtypes(cluster.Results)
+		return bytecode.Operand{Text: cluster.Hash.Short(), Args: args, Results: results}, true
 	case op == bytecode.Host && index < len(m.HostOps):
 		host := &m.HostOps[index]
 		text := fmt.Sprintf("%s %q", host.Site.Op, host.Node)

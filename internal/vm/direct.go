@@ -1,6 +1,8 @@
 package vm
 
 import (
+	"slices"
+
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/bytecode"
 	"github.com/kiln-aot/kiln/tensor"
@@ -12,6 +14,8 @@ type directLaunch struct {
 	*cluster
 	inputs  []int // by argument: the input that it is
 	outputs []int // by result: the output that it is
+	// usesEveryInput means that arguments which fit the cluster also fit the shape set.
+	usesEveryInput bool
 }
 
 func asDirectLaunch(m *Machine, set *bundle.ShapeSet) *directLaunch {
@@ -25,6 +29,7 @@ func asDirectLaunch(m *Machine, set *bundle.ShapeSet) *directLaunch {
 		outputOf[register] = output
 	}
 	d := &directLaunch{cluster: &m.clusters[code[0].Index], inputs: code[0].Args}
+	d.usesEveryInput = len(slices.Compact(slices.Sorted(slices.Values(d.inputs)))) == len(set.Inputs)
 	for _, register := range code[0].Results {
 		output, returned := outputOf[register]
 		if !returned {
@@ -35,19 +40,10 @@ func asDirectLaunch(m *Machine, set *bundle.ShapeSet) *directLaunch {
 	return d
 }
 
-// takesTensors and takesBuffers are the guard of the launch. If one fails, the interpreter says why.
-func (d *directLaunch) takesTensors(inputs []*tensor.Tensor) bool {
+// takes is the guard of the launch. If it fails, the interpreter says why.
+func (d *directLaunch) takes(inputs []*tensor.Tensor) bool {
 	for i, input := range d.inputs {
 		if !d.args[i].holds(inputs[input]) {
-			return false
-		}
-	}
-	return true
-}
-
-func (d *directLaunch) takesBuffers(arg func(int) *Buffer) bool {
-	for i, input := range d.inputs {
-		if b := arg(input).value.block; b == nil || b.pool != d.args[i] {
 			return false
 		}
 	}
@@ -64,37 +60,55 @@ func (d *directLaunch) run(f *frame, inputs, outputs []*tensor.Tensor) error {
 		outputs[output] = d.results[i].newTensor()
 		results[i] = hostBuffer(outputs[output])
 	}
-	return f.runCluster(d.cluster, args, results)
+	return f.runCluster(&f.Call, d.cluster, args, results)
 }
 
-// execute overwrites the block of each result that holds one alone, so that a device sees the same
-// addresses in every call.
-func (d *directLaunch) execute(f *frame, arg, result func(int) *Buffer) (err error) {
-	args, results := f.buffersFor(d.cluster)
-	held, made := f.staged[:len(args)], f.staged[len(args):][:len(results)]
-	for i, input := range d.inputs {
-		held[i] = arg(input).value.share() // which keeps it from being overwritten as a result
-		args[i] = held[i].block.buffer
+// Overwrite is Execute for the steady state, in which the program is one launch and the buffers hold
+// what an earlier call left in them. It writes the results in place, so the device sees the same
+// addresses each time. It needs no checks beforehand: if a buffer is nil or anything else is amiss, it
+// reports that it has done nothing.
+func (p *Program) Overwrite(call *Call, arg, result func(i int) *Buffer) (done bool, err error) {
+	d := p.direct
+	if d == nil || !d.usesEveryInput {
+		return false, nil
 	}
+	f := p.frames.Get().(*frame)
+	args, results := f.buffersFor(d.cluster)
+	// Claiming each result shows whether it is also another result or an argument.
+	claimed := f.claimed[:0]
 	for i, output := range d.outputs {
-		previous := &result(output).value
-		if b := previous.block; b != nil && b.pool == d.results[i] && b.exclusive() {
-			made[i].block, *previous = b, value{}
-		} else if made[i].block, err = d.results[i].take(); err != nil {
+		b := result(output).blockOf(d.results[i])
+		if b == nil || !b.exclusive() || b.claimed {
 			break
 		}
-		results[i] = made[i].block.buffer
+		b.claimed, results[i], claimed = true, b.buffer, append(claimed, b)
 	}
-	if err == nil {
-		err = f.runCluster(d.cluster, args, results)
-	}
-	if err == nil {
-		for i, output := range d.outputs {
-			result(output).value.set(made[i])
-			made[i] = value{}
+	done = len(claimed) == len(results)
+	for i := 0; done && i < len(args); i++ {
+		b := arg(d.inputs[i]).blockOf(d.args[i])
+		if done = b != nil && !b.claimed; done {
+			args[i] = b.buffer
 		}
 	}
-	clearAll(held)
-	clearAll(made)
-	return err
+	for _, b := range claimed {
+		b.claimed = false
+	}
+	if done {
+		err = f.runCluster(call, d.cluster, args, results)
+	}
+	if err != nil {
+		for _, output := range d.outputs {
+			result(output).Clear()
+		}
+	}
+	p.frames.Put(f)
+	return done, err
+}
+
+// blockOf returns the buffer's block, if that is from the given pool and has no copy on the host.
+func (b *Buffer) blockOf(p *pool) *block {
+	if b == nil || b.value.block == nil || b.value.block.pool != p || b.value.host != nil {
+		return nil
+	}
+	return b.value.block
 }

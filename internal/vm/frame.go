@@ -21,6 +21,7 @@ type frame struct {
 	registers []value
 	staged    []value         // an instruction's results, until they are all ready
 	buffers   []device.Buffer // a launch's arguments and results
+	claimed   []*block        // room for Overwrite
 	launching device.Call
 	env       row.Env
 
@@ -37,7 +38,8 @@ func newFrame(p *Program) *frame {
 	}
 	f := &frame{
 		program: p, machine: p.machine,
-		registers: make([]value, p.Program.Registers), staged: make([]value, widest), buffers: make([]device.Buffer, widest),
+		registers: make([]value, p.Program.Registers), staged: make([]value, widest),
+		buffers: make([]device.Buffer, widest), claimed: make([]*block, 0, widest),
 	}
 	if p.Stateful {
 		variables := len(p.machine.bundle.Variables)

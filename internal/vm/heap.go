@@ -35,6 +35,7 @@ type block struct {
 	buffer  device.Buffer
 	view    *tensor.Tensor // of the same memory, if that is the host's
 	holders atomic.Int64
+	claimed bool // only within Overwrite
 }
 
 func newHeap(memory device.Memory) *heap { return &heap{memory: memory, pools: map[string]*pool{}} }

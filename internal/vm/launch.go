@@ -32,7 +32,7 @@ func (f *frame) launch(in *bytecode.Instruction) (err error) {
 		}
 		results[i] = f.staged[i].block.buffer
 	}
-	if err := f.runCluster(c, args, results); err != nil {
+	if err := f.runCluster(&f.Call, c, args, results); err != nil {
 		return err
 	}
 	f.assignStaged(in.Results)
@@ -61,24 +61,26 @@ func (c *cluster) argument(i int, v *value) (_ device.Buffer, err error) {
 
 func (c *cluster) wrongArgument(i int, v *value) error {
 	err := diag.Errorf("it was compiled for an input of %v, but this call gives it %s", c.Args[i], describe(v)).
-		WithHint("the model declares a shape that these inputs don't lead to; check them, and the shapes given to `kiln compile`")
+		WithHint("these inputs don't lead to a shape that the model declares; check them against `kiln inspect`")
 	if user := slices.IndexFunc(c.Nodes, func(n bundle.Node) bool { return slices.Contains(n.Inputs, -1-i) }); user >= 0 {
 		return diag.At(err, "%s", c.Nodes[user].Place())
 	}
 	return diag.At(err, "cluster %s, argument %d", c.Hash.Short(), i)
 }
 
-func (f *frame) runCluster(c *cluster, args, results []device.Buffer) error {
-	if err := f.Context.Err(); err != nil {
+func (f *frame) runCluster(call *Call, c *cluster, args, results []device.Buffer) error {
+	if err := call.Context.Err(); err != nil {
 		return err
 	}
-	f.launching = device.Call{Context: f.Context, Exchange: f.Exchange}
-	if profile := f.Profile; profile != nil {
+	f.launching.Context, f.launching.Exchange = call.Context, call.Exchange
+	if profile := call.Profile; profile != nil {
 		f.launching.Profile = func(kernel *device.Kernel, elapsed time.Duration) {
 			profile.addKernel(c.Cluster, kernel, elapsed)
 		}
 	}
-	if err := c.executable.Run(&f.launching, args, results); err != nil {
+	err := c.executable.Run(&f.launching, args, results)
+	f.launching = device.Call{}
+	if err != nil {
 		return c.locate(err)
 	}
 	return nil

@@ -96,7 +96,8 @@ func (m *Machine) attach(target string, on device.Device) error {
 			return errors.Join(diag.At(err, "cluster %d", i), m.closeClusters())
 		}
 		m.clusters = append(m.clusters, cluster{
-			Cluster: stored, executable: executable, args: heap.poolsFor(stored.Args), results: heap.poolsFor(stored.Results),
+			Cluster: stored, executable: executable,
+			args: heap.poolsFor(stored.Args), results: heap.poolsFor(stored.Results),
 		})
 	}
 	m.Target, m.Device, m.heap = target, on, heap

@@ -45,7 +45,7 @@ func newProgram(m *Machine, set *bundle.ShapeSet) *Program {
 func (p *Program) Run(call *Call, inputs, outputs []*tensor.Tensor) error {
 	f := p.begin(call)
 	defer p.end(f)
-	if p.direct != nil && p.machine.heap.memory == nil && p.direct.takesTensors(inputs) {
+	if p.direct != nil && p.machine.heap.memory == nil && p.direct.takes(inputs) {
 		return p.direct.run(f, inputs, outputs)
 	}
 	for i, input := range inputs {
@@ -61,14 +61,11 @@ func (p *Program) Run(call *Call, inputs, outputs []*tensor.Tensor) error {
 }
 
 // Execute is Run on buffers, which arg and result give by position. A buffer may be both an argument
-// and a result. After a failure, a result either is as it was or is empty. Unless the program has host
-// ops, Execute allocates nothing in the steady state.
+// and a result, and a failure leaves the results as they were. Unless the program has host ops, Execute
+// allocates nothing in the steady state.
 func (p *Program) Execute(call *Call, arg, result func(i int) *Buffer) error {
 	f := p.begin(call)
 	defer p.end(f)
-	if p.direct != nil && p.direct.takesBuffers(arg) {
-		return p.direct.execute(f, arg, result)
-	}
 	for i := range p.Inputs {
 		f.registers[i] = arg(i).value.share()
 	}
@@ -86,7 +83,7 @@ func (p *Program) begin(call *Call) *frame {
 
 // end keeps the frame for the next call, holding on to none of this one's memory.
 func (p *Program) end(f *frame) {
-	f.Call, f.launching.Context = Call{}, nil
+	f.Call = Call{}
 	clear(f.buffers)
 	p.frames.Put(f)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -99,7 +100,8 @@ func (s *State) checkInitialized(index int) error {
 
 func checkAssignment(variable *bundle.Variable, v *value) error {
 	spec, isTensor := v.spec()
-	if variable.Spec.DType.Valid() && (!isTensor || spec.DType != variable.Spec.DType || !variable.Spec.Allows(spec.Shape)) {
+	fits := isTensor && spec.DType == variable.Spec.DType && variable.Spec.Allows(spec.Shape)
+	if !fits && variable.Spec.DType != graph.Variant {
 		return diag.Errorf("variable %q holds %v, and cannot be given %s", variable.Name, variable.Spec, describe(v))
 	}
 	return nil

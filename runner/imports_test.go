@@ -1,0 +1,31 @@
+package runner_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// An application that only runs bundles must not link the compiler, TensorFlow's schemas, or the
+// devices that it did not ask for.
+func TestImportRules(t *testing.T) {
+	const module = "github.com/kiln-aot/kiln/"
+	forbidden := []string{
+		module + "savedmodel", module + "passes", module + "compiler", module + "codegen",
+		module + "internal/tfpb", module + "internal/tfimport", module + "internal/opdef", module + "internal/model",
+		module + "runner/cuda", module + "runner/wasm",
+		"github.com/ebitengine/purego", "github.com/tetratelabs/wazero", "google.golang.org/grpc", "net", "runtime/cgo",
+	}
+	listing, err := exec.Command("go", "list", "-deps", module+"runner", module+"artifacts").Output()
+	require.NoError(t, err)
+	imported := strings.Fields(string(listing))
+	require.Contains(t, imported, module+"internal/vm")
+	for _, path := range imported {
+		for _, root := range forbidden {
+			assert.False(t, path == root || strings.HasPrefix(path, root+"/"), "the runner imports %s", path)
+		}
+	}
+}
