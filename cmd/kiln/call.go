@@ -62,7 +62,8 @@ func (f *callFlags) prepare(cmd *cobra.Command, args []string) (*preparedCall, e
 	options := []runner.Option{runner.WithThreads(f.threads), runner.WithDevice(f.device)}
 	load := func() (*runner.Model, error) { return runner.Open(path, options...) }
 	if isBundle(path) {
-		err = rejectForBundle(cmd, path, "feed", "fetch", "shape", "batch", "target", "precision", "strict-math", "disable-pass")
+		err = rejectForBundle(cmd, path,
+			"feed", "fetch", "shape", "batch", "target", "precision", "strict-math", "disable-pass")
 	} else {
 		var compiled []byte
 		compiled, call.inputs, err = f.compile(cmd, path)
@@ -108,7 +109,8 @@ func (f *callFlags) bindInputs(call *preparedCall) (err error) {
 				return diag.At(err, "input %q", port.Key)
 			}
 		case len(f.inputs) == 0:
-			return usagef("signature %q needs the input %q: give --inputs FILE, or --use-fake-data", call.signature.Key, port.Key)
+			return usagef("signature %q needs the input %q: give --inputs FILE, or --use-fake-data",
+				call.signature.Key, port.Key)
 		}
 	}
 	return nil

@@ -23,7 +23,7 @@ func newClusterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cluster GRAPH",
 		Short: "Mark clusters by TensorFlow's auto-clustering rules, and print the summary",
-		Long: "Mark clusters by TensorFlow's auto-clustering rules, and print the summary in the layout of its golden files.\n\n" +
+		Long: "Mark clusters by TensorFlow's auto-clustering rules, and summarise them as its golden files do.\n\n" +
 			"GRAPH is any GraphDef or SavedModel, whether or not kiln can compile it. A node without a device\n" +
 			"counts as being on the first GPU.",
 		Example: "  kiln cluster train.pbtxt.gz --golden train.golden_summary",

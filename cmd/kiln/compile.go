@@ -33,7 +33,8 @@ func newCompileCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&f.output, "output", "o", "", "the `FILE` to write")
-	flags.StringArrayVar(&f.options.Signatures, "signature", nil, "`KEY` of a signature to compile (repeatable; default: all)")
+	flags.StringArrayVar(&f.options.Signatures, "signature", nil,
+		"`KEY` of a signature to compile (repeatable; default: all)")
 	f.model.register(flags)
 	registerShapeFlags(flags, &f.options)
 	registerCodeFlags(flags, &f.options)

@@ -20,7 +20,8 @@ type modelFlags struct {
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.dir, "dir", "", "the model's `PATH`, in place of the argument")
-	flags.StringSliceVar(&f.options.Tags, "tags", nil, "the SavedModel's tag set, a `LIST` (default: the only one, else serve)")
+	flags.StringSliceVar(&f.options.Tags, "tags", nil,
+		"the SavedModel's tag set, a `LIST` (default: the only one, else serve)")
 	flags.StringArrayVar(&f.options.Feeds, "feed", nil, "`NAME` of an input tensor, as node or node:1 (repeatable)")
 	flags.StringArrayVar(&f.options.Fetches, "fetch", nil, "`NAME` of an output tensor, as node or node:1 (repeatable)")
 }
@@ -70,7 +71,8 @@ func rejectForBundle(cmd *cobra.Command, path string, names ...string) error {
 func registerShapeFlags(flags *pflag.FlagSet, options *compiler.Options) {
 	flags.Var((*shapesFlag)(&options.Shapes), "shape",
 		"an input's shape, as `KEY=1x224x224x3` or KEY=scalar; giving a key again starts another shape set")
-	flags.IntSliceVar(&options.Batch, "batch", nil, "`SIZES` for the unknown leading dimension, a shape set each (default 1)")
+	flags.IntSliceVar(&options.Batch, "batch", nil,
+		"`SIZES` for the unknown leading dimension, a shape set each (default 1)")
 }
 
 func registerCodeFlags(flags *pflag.FlagSet, options *compiler.Options) {

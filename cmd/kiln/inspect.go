@@ -22,7 +22,7 @@ func newInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect BUNDLE|MODEL",
 		Short: "Show what is in a bundle, or what compiling a model would do",
-		Long: "Show what is in a bundle: signatures, executables, host ops, sizes and provenance. It runs none of its code.\n\n" +
+		Long: "Show what is in a bundle: signatures, executables, host ops, sizes and provenance.\n\n" +
 			"For a model, show its tags, signatures and ops, and which ops would be compiled, run on the host or refused.",
 		Example: "  kiln inspect resnet50/\n  kiln inspect resnet50.kiln --json",
 		RunE:    f.run,
