@@ -177,6 +177,7 @@ def slices(draw: Draw) -> Cases:
     yield Case("Slice", x, [2, 0, 0], [2, 1, 1], fails=True)
     yield Case("Slice", x, i32([2, 0, 0]), [2, 1, 1], fails=True)
     yield Case("Slice", x, i32([0, -1, 0]), [2, 1, 1], fails=True)
+    index: object
     for index in (
         at[1:, :-1, ::2], at[::-1, 2::-2, -1:0:-3], at[-99:2, 99:-99:-1, 3:1], at[1, :, -2], at[..., 1], at[-1, ..., 1:3],
         at[None, 1:, None], at[..., None], at[1:, None, ..., -2, None, :2:-1], at[0, 1, 2, ...], at[::99, ::-99],
