@@ -181,3 +181,14 @@ func Types(values []*Value) []Type {
 	}
 	return types
 }
+
+// Anchor returns the one op in a fusion's body that decides its loops, such as a Dot or a Reduce. It
+// is nil if each element of the result can be computed alone.
+func (f *Func) Anchor() *Value {
+	for _, v := range f.Values {
+		if v.Op.IsAnchor() {
+			return v
+		}
+	}
+	return nil
+}

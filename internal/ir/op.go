@@ -265,3 +265,6 @@ func (op Op) Commutes() bool {
 	}
 	return false
 }
+
+// IsAnchor reports whether the op needs a schedule of its own, so that a fusion can hold only one.
+func (op Op) IsAnchor() bool { return Scatter <= op && op <= WinogradOut }
