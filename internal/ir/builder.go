@@ -12,6 +12,8 @@ import (
 type Builder struct {
 	// Source is recorded in each new value: the TensorFlow node being lowered.
 	Source string
+	// Intercept, if set, sees each value before it is added, and may return another to use instead.
+	Intercept func(v *Value) *Value
 
 	f *Func
 }
@@ -62,9 +64,14 @@ func (b *Builder) Emit(v Value) *Value {
 	if v.Op == Param {
 		v.Index, v.Source = len(b.f.Params), ""
 		b.f.Params = append(b.f.Params, &v)
-	} else {
-		b.f.Values = append(b.f.Values, &v)
+		return &v
 	}
+	if b.Intercept != nil {
+		if replacement := b.Intercept(&v); replacement != nil {
+			return replacement
+		}
+	}
+	b.f.Values = append(b.f.Values, &v)
 	return &v
 }
 

@@ -116,18 +116,22 @@ func (l Layout) SameStart(other Layout) bool {
 // Start returns the bytes from the start of the buffer to the first element.
 func (l Layout) Start() int { return l.Offset * l.Type.DType.Size() }
 
-// Layouts returns the stage's arguments and its result.
-func (s *Stage) Layouts() []Layout { return append(slices.Clip(s.Args), s.Out) }
+// Layouts returns every layout that the step itself touches, some perhaps more than once.
+func (s *Step) Layouts() []Layout {
+	layouts := slices.Clone(s.Operands)
+	for _, part := range s.Parts {
+		for _, stage := range part.Stages {
+			layouts = append(append(layouts, stage.Args...), stage.Out)
+		}
+	}
+	return layouts
+}
 
 // Table returns the layouts whose addresses a launch passes to its kernel.
 func (s *Step) Table() (table []Layout) {
-	for _, part := range s.Parts {
-		for _, stage := range part.Stages {
-			for _, layout := range stage.Layouts() {
-				if layout.Buffer.Space < Scratch && !slices.ContainsFunc(table, layout.SameStart) {
-					table = append(table, layout)
-				}
-			}
+	for _, layout := range s.Layouts() {
+		if layout.Buffer.Space < Scratch && !slices.ContainsFunc(table, layout.SameStart) {
+			table = append(table, layout)
 		}
 	}
 	return table

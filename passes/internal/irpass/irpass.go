@@ -1,0 +1,79 @@
+// Package irpass holds the passes that take a cluster's IR to a plan of fused kernels. A pass is a file.
+package irpass
+
+import (
+	"context"
+
+	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/machine"
+	"github.com/kiln-aot/kiln/internal/plan"
+	"github.com/kiln-aot/kiln/passes/internal/manager"
+)
+
+// Unit is one function on its way to one target.
+type Unit struct {
+	Func    *ir.Func
+	Machine *machine.Model
+	// StrictMath forbids rewrites that can move a NaN or an infinity, or change the sign of a zero.
+	StrictMath bool
+
+	// Prepare computes Func's weights from the model's. It is set by hoist-weights.
+	Prepare *ir.Func
+	// Plan is set by plan-buffers.
+	Plan *plan.Plan
+}
+
+// Table lists the passes in order. Those up to legalize know nothing of the target.
+var Table = []manager.Pass[*Unit]{
+	{Name: "fold-constants", Summary: "compute small constant values", Run: everywhere(foldConstants)},
+	{Name: "simplify", Summary: "apply algebraic identities and bring views to a normal form", Run: everywhere(simplify)},
+	{Name: "count-loops", Summary: "move constants into loops, and find their trip counts", Run: everywhere(countLoops)},
+	{Name: "simplify-loops", Summary: "simplify again, knowing the counters' ranges", Run: everywhere(simplify)},
+	{Name: "cse", Summary: "compute equal values once", Run: everywhere(mergeEqualValues)},
+	{Name: "dead-code", Summary: "drop what loops and branches carry in vain", Run: everywhere(dropDeadCode)},
+	{Name: "hoist-from-loops", Summary: "move invariant work, and input projections, out of loops",
+		Run: everywhere(hoistFromLoops), After: "count-loops"},
+	{Name: "fold-batch-norm", Summary: "fold scales and offsets into the products before them",
+		Run: everywhere(foldBatchNorm), After: "cse"},
+	{Name: "merge-dots", Summary: "join projections of one input", Run: everywhere(mergeDots), After: "fold-batch-norm"},
+	{Name: "tidy", Summary: "simplify what the last passes made", Run: everywhere(tidy)},
+	{Name: "legalize", Summary: "rewrite what no schedule handles", Run: everywhere(legalize), Required: true},
+	{Name: "pack", Summary: "lay out the right sides of products in panels", Run: everywhere(pack), After: "legalize"},
+	{Name: "hoist-weights", Summary: "split off all that can be computed while compiling", Run: hoistWeights,
+		Required: true, After: "pack"},
+	{Name: "fuse", Summary: "group ops into kernels", Run: everywhere(fuse), Required: true, After: "hoist-weights"},
+	{Name: "plan-buffers", Summary: "order the kernels and give each value a place", Run: planBuffers,
+		Required: true, After: "fuse"},
+}
+
+// everywhere makes a pass that applies a rewrite to the unit's function and to every body in it.
+func everywhere(rewrite func(u *Unit, f *ir.Func) *ir.Func) func(context.Context, *Unit) error {
+	return func(_ context.Context, u *Unit) error {
+		u.Func = ir.Transform(u.Func, func(f *ir.Func) *ir.Func { return rewrite(u, f) })
+		return nil
+	}
+}
+
+func tidy(u *Unit, f *ir.Func) *ir.Func { return mergeEqualValues(u, simplify(u, f)) }
+
+// Verify checks the unit's functions.
+func (u *Unit) Verify() error {
+	if u.Prepare != nil {
+		if err := ir.Verify(u.Prepare); err != nil {
+			return err
+		}
+	}
+	return ir.Verify(u.Func)
+}
+
+// Dump prints the unit.
+func (u *Unit) Dump() string {
+	text := u.Func.String()
+	if u.Prepare != nil {
+		text += "\n" + u.Prepare.String()
+	}
+	if u.Plan != nil {
+		text += "\n" + u.Plan.String()
+	}
+	return text
+}

@@ -1,0 +1,88 @@
+package irpass
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/plan"
+)
+
+// timeline records when each buffer of one space is in use.
+type timeline struct {
+	space   plan.Space
+	now     int
+	buffers []*plan.Buffer // in order of first use
+	weights map[int]*plan.Buffer
+}
+
+func (t *timeline) newLayout(v *ir.Value) plan.Layout {
+	size := ir.CeilDiv(v.Type.Bytes(), plan.Alignment) * plan.Alignment
+	return denseLayout(&plan.Buffer{Space: t.space, Size: size, Source: v.Source}, v.Type)
+}
+
+func (t *timeline) weight(v *ir.Value) *plan.Buffer {
+	if t.weights[v.Index] == nil {
+		t.weights[v.Index] = &plan.Buffer{Space: plan.Weight, Index: v.Index, Size: v.Type.Bytes()}
+	}
+	return t.weights[v.Index]
+}
+
+// tick starts a new moment, in which the layouts are in use.
+func (t *timeline) tick(layouts ...plan.Layout) {
+	t.now++
+	for _, layout := range layouts {
+		if buffer := layout.Buffer; buffer.Space == t.space {
+			if buffer.First == 0 {
+				buffer.First, t.buffers = t.now, append(t.buffers, buffer)
+			}
+			buffer.Last = t.now
+		}
+	}
+}
+
+// assignOffsets places the buffers so that none overlaps another in use, and returns the bytes needed.
+// Each takes the tightest gap there is at its first use, which tends to be memory that is still cached.
+func (t *timeline) assignOffsets() (total int) {
+	byEnd := slices.Clone(t.buffers)
+	slices.SortStableFunc(byEnd, func(a, b *plan.Buffer) int { return cmp.Compare(a.Last, b.Last) })
+	var gaps []ir.Range // ascending
+	for _, buffer := range t.buffers {
+		for ; byEnd[0].Last < buffer.First; byEnd = byEnd[1:] {
+			gaps = addGap(gaps, ir.Range{Low: byEnd[0].Offset, High: byEnd[0].Offset + byEnd[0].Size})
+		}
+		best := -1
+		for i, gap := range gaps {
+			if gap.Len() >= buffer.Size && (best < 0 || gap.Len() < gaps[best].Len()) {
+				best = i
+			}
+		}
+		if best < 0 { // grow the space, from the start of a gap at its end if there is one
+			gaps = addGap(gaps, ir.Range{Low: total, High: total + buffer.Size + 1})
+			best = len(gaps) - 1
+			total = gaps[best].Low + buffer.Size
+			gaps[best].High = total
+		}
+		buffer.Offset = gaps[best].Low
+		if gaps[best].Low += buffer.Size; gaps[best].Len() == 0 {
+			gaps = slices.Delete(gaps, best, best+1)
+		}
+	}
+	return total
+}
+
+// addGap inserts a gap, joining it to those that it touches.
+func addGap(gaps []ir.Range, gap ir.Range) []ir.Range {
+	if gap.Len() == 0 {
+		return gaps
+	}
+	at, _ := slices.BinarySearchFunc(gaps, gap.Low, func(g ir.Range, low int) int { return cmp.Compare(g.Low, low) })
+	end := at
+	if at < len(gaps) && gaps[at].Low == gap.High {
+		gap.High, end = gaps[at].High, at+1
+	}
+	if at > 0 && gaps[at-1].High == gap.Low {
+		gap.Low, at = gaps[at-1].Low, at-1
+	}
+	return slices.Replace(gaps, at, end, gap)
+}
