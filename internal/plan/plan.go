@@ -16,6 +16,14 @@ type Plan struct {
 	Steps      []*Step
 	ArenaBytes int
 	Arena      []*Buffer
+	Weights    []ir.Type
+}
+
+// Executable is what a code generator makes of a plan.
+type Executable struct {
+	Schedule, Code []byte
+	Kernels        int
+	Flops          int64 // in one call, counting one trip of each loop whose trips aren't known
 }
 
 // Space says whose memory a buffer is.

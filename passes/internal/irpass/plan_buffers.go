@@ -23,7 +23,9 @@ func planBuffers(_ context.Context, u *Unit) error {
 	}
 	arena := &timeline{space: plan.Arena, weights: map[int]*plan.Buffer{}}
 	steps := arena.function(u.Func, outside(plan.Param, u.Func.Params), outside(plan.Result, u.Func.Results), nil)
-	u.Plan = &plan.Plan{Steps: steps, ArenaBytes: arena.assignOffsets(), Arena: arena.buffers}
+	u.Plan = &plan.Plan{
+		Steps: steps, ArenaBytes: arena.assignOffsets(), Arena: arena.buffers, Weights: ir.Types(u.Prepare.Results),
+	}
 	if u.Plan.ArenaBytes > limits.ArenaBytes {
 		return limits.Exceeded("a call needs %d GiB of working memory; the limit is %d GiB",
 			u.Plan.ArenaBytes>>30, limits.ArenaBytes>>30).WithHint("compile for a smaller batch")
