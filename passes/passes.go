@@ -6,8 +6,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/kiln-aot/kiln/internal/plan"
 	"github.com/kiln-aot/kiln/internal/program"
 	"github.com/kiln-aot/kiln/passes/internal/graphpass"
+	"github.com/kiln-aot/kiln/passes/internal/irpass"
 	"github.com/kiln-aot/kiln/passes/internal/manager"
 )
 
@@ -32,7 +34,9 @@ type Info struct {
 }
 
 // List describes the passes in the order in which they run.
-func List() []Info { return describe("graph", graphpass.Table) }
+func List() []Info {
+	return append(describe("graph", graphpass.Table), describe("ir", irpass.Table)...)
+}
 
 func describe[U manager.Unit](level string, table []manager.Pass[U]) []Info {
 	var infos []Info
@@ -46,4 +50,10 @@ func describe[U manager.Unit](level string, table []manager.Pass[U]) []Info {
 // ops between them.
 func Graph(ctx context.Context, p *program.Program, options Options) error {
 	return manager.Run(ctx, graphpass.Table, p, "graph", manager.Options(options))
+}
+
+// IR runs the IR passes, which take one cluster to a plan of kernels for a target. label starts the
+// names of its dump files.
+func IR(ctx context.Context, unit *plan.Unit, label string, options Options) error {
+	return manager.Run(ctx, irpass.Table, unit, label, manager.Options(options))
 }

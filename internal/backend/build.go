@@ -2,23 +2,54 @@ package backend
 
 import (
 	"context"
+	"time"
 
+	"github.com/kiln-aot/kiln/codegen"
 	"github.com/kiln-aot/kiln/internal/device/interpreter"
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/machine"
+	"github.com/kiln-aot/kiln/internal/native"
+	"github.com/kiln-aot/kiln/internal/plan"
+	"github.com/kiln-aot/kiln/passes"
 )
 
 // This file is the one place where the compiler meets its back ends.
 
 // Targets lists the targets that the compiler can build for.
-func Targets() []string { return []string{interpreter.Target} }
+func Targets() []string { return append(codegen.Targets(), interpreter.Target) }
 
 // hostTarget returns the best target for this machine.
-func hostTarget() string { return interpreter.Target }
+func hostTarget() string {
+	for _, target := range []string{native.AVX2} {
+		if native.Check(target) == nil {
+			return target
+		}
+	}
+	return interpreter.Target
+}
 
 // build compiles a cluster's IR for one of Targets. It may be called concurrently. label starts the
 // names of its dump files.
-func build(_ context.Context, f *ir.Func, _, _ string, _ Options) (*Executable, error) {
-	return &Executable{Plan: interpreter.Image(f).Plan, Prepare: weightsAsTheyAre(f), IR: f.String()}, nil
+func build(ctx context.Context, f *ir.Func, target, label string, options Options) (*Executable, error) {
+	if target == interpreter.Target { // it runs the IR as it was lowered, to be an oracle for the passes
+		return &Executable{Plan: interpreter.Image(f).Plan, Prepare: weightsAsTheyAre(f), IR: f.String()}, nil
+	}
+	unit := &plan.Unit{Func: f, Machine: machine.ByTarget[target], StrictMath: options.StrictMath}
+	if err := passes.IR(ctx, unit, label, options.Passes); err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	generated, err := codegen.Generate(ctx, unit.Plan, target)
+	if err != nil {
+		return nil, err
+	}
+	if options.Passes.Timing != nil {
+		options.Passes.Timing("generate-code", time.Since(start))
+	}
+	return &Executable{
+		Plan: generated.Schedule, Code: generated.Code, Prepare: unit.Prepare, IR: unit.Func.String(),
+		Kernels: generated.Kernels, ArenaBytes: int64(unit.Plan.ArenaBytes), Flops: generated.Flops,
+	}, nil
 }
 
 // weightsAsTheyAre returns the Prepare function whose result i is weight i.

@@ -24,6 +24,9 @@ var (
 	AVX512 = &Model{Lanes: 16, Registers: 32, LoadsPerCycle: 2, L1: 32 << 10, L2: 1 << 20}
 )
 
+// ByTarget gives the model for each target that has a code generator.
+var ByTarget = map[string]*Model{"amd64-avx2": AVX2, "amd64-avx512": AVX512}
+
 const (
 	mulAddsPerCycle = 2
 	mulAddLatency   = 4

@@ -10,11 +10,15 @@ import (
 
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/device"
+	"github.com/kiln-aot/kiln/internal/device/cpu"
 	"github.com/kiln-aot/kiln/internal/device/interpreter"
 	"github.com/kiln-aot/kiln/internal/diag"
 )
 
-func init() { device.Register(interpreter.Driver) }
+func init() {
+	device.Register(cpu.Driver)
+	device.Register(interpreter.Driver)
+}
 
 // preference lists the targets, fastest first.
 var preference = []string{"cuda-sm90", "cuda-sm80", "amd64-avx512", "amd64-avx2", "arm64", "wasm", interpreter.Target}

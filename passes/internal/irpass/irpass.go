@@ -5,23 +5,12 @@ import (
 	"context"
 
 	"github.com/kiln-aot/kiln/internal/ir"
-	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/plan"
 	"github.com/kiln-aot/kiln/passes/internal/manager"
 )
 
-// Unit is one function on its way to one target.
-type Unit struct {
-	Func    *ir.Func
-	Machine *machine.Model
-	// StrictMath forbids rewrites that can move a NaN or an infinity, or change the sign of a zero.
-	StrictMath bool
-
-	// Prepare computes Func's weights from the model's. It is set by hoist-weights.
-	Prepare *ir.Func
-	// Plan is set by plan-buffers.
-	Plan *plan.Plan
-}
+// Unit is what the passes work on.
+type Unit = plan.Unit
 
 // Table lists the passes in order. Those up to legalize know nothing of the target.
 var Table = []manager.Pass[*Unit]{
@@ -55,25 +44,3 @@ func everywhere(rewrite func(u *Unit, f *ir.Func) *ir.Func) func(context.Context
 }
 
 func tidy(u *Unit, f *ir.Func) *ir.Func { return mergeEqualValues(u, simplify(u, f)) }
-
-// Verify checks the unit's functions.
-func (u *Unit) Verify() error {
-	if u.Prepare != nil {
-		if err := ir.Verify(u.Prepare); err != nil {
-			return err
-		}
-	}
-	return ir.Verify(u.Func)
-}
-
-// Dump prints the unit.
-func (u *Unit) Dump() string {
-	text := u.Func.String()
-	if u.Prepare != nil {
-		text += "\n" + u.Prepare.String()
-	}
-	if u.Plan != nil {
-		text += "\n" + u.Plan.String()
-	}
-	return text
-}
