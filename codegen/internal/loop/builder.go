@@ -101,14 +101,18 @@ func (b *Builder) hoist(c computation, depth int) Reg {
 		}
 		depth = max(depth, b.depths[arg])
 	}
-	s := b.scopes[depth]
-	result, known := s.known[c]
-	if !known {
-		result = b.newReg(Register{Kind: c.kind}, depth)
-		s.known[c] = result
-		c.Dst = result
-		s.append(c.Instr)
+	// Leaving a branch, unlike a loop, would only make the other paths pay.
+	for ; ; depth++ {
+		if result, known := b.scopes[depth].known[c]; known {
+			return result
+		}
+		if depth == b.depth() || !b.scopes[depth+1].guarded {
+			break
+		}
 	}
+	result := b.newReg(Register{Kind: c.kind}, depth)
+	b.scopes[depth].known[c], c.Dst = result, result
+	b.scopes[depth].append(c.Instr)
 	return result
 }
 

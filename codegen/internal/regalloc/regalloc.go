@@ -131,11 +131,16 @@ func (a *allocator) advance() {
 
 func (a *allocator) compute(in *loop.Instr) {
 	step := Instr{Op: in.Op, Cond: in.Cond, Elem: in.Elem, Lanes: in.Lanes, Imm: in.Imm, Args: a.arguments(in)}
-	a.advance()
+	// The result may take a dying argument's register, but whatever it evicts must not take that
+	// argument's slot, which is still to be read.
+	for _, r := range a.dying[a.position] {
+		a.unassign(r)
+	}
 	if in.Dst != 0 {
 		step.Dst = a.result(in, step.Args)
 	}
 	a.emit(step)
+	a.advance()
 }
 
 // arguments brings an instruction's arguments to where it can read them.
