@@ -75,7 +75,7 @@ func listIn(c *row.Call, i int) tensorList { return row.As[tensorList](c, i) }
 
 // elementSpecIn reads an element_shape input: a vector of sizes, or the scalar -1 for any shape.
 func elementSpecIn(c *row.Call, i int, dtype tensor.DType) tensor.Spec {
-	shape := c.In(i)
+	shape, dtype := c.In(i), heldType(dtype)
 	if len(shape.Shape()) == 0 {
 		ensure(intIn(c, i, "element_shape") == unknown, "a scalar element_shape must be -1")
 		return tensor.Spec{DType: dtype, UnknownRank: true}

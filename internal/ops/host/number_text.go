@@ -82,7 +82,9 @@ type numberFormat struct {
 
 func asString(site row.Site) func(*row.Call) []row.Value {
 	const defaultPrecision, longest = 6, 1 << 17
-	format := numberFormat{flag: site.Str("fill"), width: site.Int("width"), precision: site.Int("precision"), verb: 'f'}
+	format := numberFormat{
+		flag: site.Str("fill"), width: max(site.Int("width"), 0), precision: site.Int("precision"), verb: 'f',
+	}
 	ensure(len(format.flag) <= 1 && strings.Contains(" +-0#", format.flag), "fill %q is not supported", format.flag)
 	ensure(max(format.width, format.precision) <= longest, "width and precision must be at most %d", longest)
 	if format.precision < 0 {

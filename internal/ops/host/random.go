@@ -180,10 +180,7 @@ func multinomial(c *row.Call, g *generator) *tensor.Tensor {
 	shape, samples := rankedIn(c, 0, "logits", 2).Shape(), countIn(c, 1, "num_samples")
 	ensure(shape[1] > 0, "logits of shape %v have no classes", shape)
 	drawn, logits := allocate[int64](shape[0], samples)[:0], tensors.Floats(c.In(0))
-	words := (samples + 3) / 4 * 4
-	if c.In(0).DType() == tensor.Float64 {
-		words *= 2
-	}
+	words := 2 * ((samples + 3) / 4 * 4)
 	s, cumulative := g.reserve(shape[0]*words*blocksPerValue), make([]float64, shape[1])
 	for scores := range slices.Chunk(logits, shape[1]) {
 		largest, total := math.Inf(-1), 0.0

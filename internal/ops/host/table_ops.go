@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -25,7 +26,7 @@ var tableOps = rowsByNames(row.Table{
 
 	"LookupTableFind LookupTableFindV2":     usesTable(row.Reads, tableFind, inferTableFind),
 	"LookupTableSize LookupTableSizeV2":     usesTable(row.Reads, tableSize, scalarOutputs),
-	"LookupTableExport LookupTableExportV2": usesTable(row.Reads, tableExport, nil),
+	"LookupTableExport LookupTableExportV2": usesTable(row.Reads, tableExport, inferTableExport),
 	"LookupTableInsert LookupTableInsertV2": usesTable(row.Writes, tableInsert, nil),
 	"LookupTableRemoveV2":                   usesTable(row.Writes, tableRemove, nil),
 	"LookupTableImport LookupTableImportV2": usesTable(row.Writes, tableImport, nil),
@@ -97,18 +98,42 @@ func onFailure(c *row.Call) func(undo func()) {
 
 func tableFind(c *row.Call) []row.Value { return []row.Value{tableIn(c).find(c.In(1), c.In(2))} }
 
-// inferTableFind takes the shape of a value from the default, unless that could hold a value for each key.
+// elementShapes returns the shapes of one key and of one value of a table, if they are known.
+func elementShapes(table row.Fact) (key, value tensor.Shape, known bool) {
+	maker := table.Maker
+	if maker == nil {
+		return nil, nil, false
+	}
+	if maker.Attrs.Has("value_shape") {
+		value = maker.Attrs.Shape("value_shape").Dims
+	}
+	if len(maker.Inputs) == 0 {
+		return nil, value, true
+	}
+	emptyKey := maker.Inputs[0].Output().Spec
+	if node := maker.Inputs[0].Node; node.Op == graph.ConstOp && node.Attrs.Has("value") {
+		emptyKey = node.Attrs.Literal("value").Spec
+	}
+	return emptyKey.Shape, value, !emptyKey.UnknownRank
+}
+
 func inferTableFind(n *row.Inference) {
-	keys, fallback := n.In(1), n.In(2)
-	if keys.UnknownRank || fallback.UnknownRank {
+	keys := n.In(1)
+	if key, value, known := elementShapes(n.In(0)); known && rankOf(keys) >= len(key) {
+		n.SetShape(0, slices.Concat(keys.Shape[:len(keys.Shape)-len(key)], value)...)
+	}
+}
+
+func inferTableExport(n *row.Inference) {
+	key, value, known := elementShapes(n.In(0))
+	if !known {
 		return
 	}
-	rank := len(keys.Shape)
-	mayBeEqual := func(a, b int) bool { return a == b || a == unknown || b == unknown }
-	if rank > 0 && len(fallback.Shape) >= rank && slices.EqualFunc(keys.Shape, fallback.Shape[:rank], mayBeEqual) {
-		return
+	if isDense := len(n.In(0).Maker.Inputs) > 0; isDense {
+		key, value = tensor.Shape{key.Size()}, tensor.Shape{value.Size()}
 	}
-	setExtended(n, 0, 1, fallback.Shape...)
+	n.SetShape(0, slices.Concat(unknownDims(1), key)...)
+	n.SetShape(1, slices.Concat(unknownDims(1), value)...)
 }
 
 func tableSize(c *row.Call) []row.Value { return []row.Value{tensors.Scalar(int64(tableIn(c).size()))} }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -26,10 +27,13 @@ var packingOps = rowsByNames(row.Table{
 	},
 })
 
-// variants is a tensor of type variant. Its elements are raggedTensors, or the tensors that make up sparse ones.
-type variants struct {
-	shape    tensor.Shape
-	elements []any
+// heldType returns the type of the tensors that hold values of a graph's type. A variant that packs a
+// ragged or sparse tensor is held as a string, so that tf.map_fn's lists can slice and stack it.
+func heldType(dtype tensor.DType) tensor.DType {
+	if dtype == graph.Variant {
+		return tensor.String
+	}
+	return dtype
 }
 
 type raggedTensor struct {
@@ -65,23 +69,43 @@ func appendSplits(splits, more []int64) []int64 {
 	return splits
 }
 
+// pack serializes the row splits and the values, and then the vector of those strings.
+func (r raggedTensor) pack() string {
+	var parts []string
+	for _, splits := range r.nested {
+		parts = append(parts, serializeTensor(tensors.Vector(splits)))
+	}
+	return serializeTensor(tensors.Vector(append(parts, serializeTensor(r.values))))
+}
+
+func unpackRagged(packed string, levels int, dtype tensor.DType) raggedTensor {
+	parts := tensors.Data[string](parseTensor(packed, tensor.String))
+	if len(parts) != levels+1 {
+		diag.Throwf("a variant has ragged rank %d, not %d", len(parts)-1, levels)
+	}
+	r := raggedTensor{values: parseTensor(parts[levels], dtype)}
+	ensure(len(r.values.Shape()) > 0, "a variant's values are a scalar")
+	for _, part := range parts[:levels] {
+		splits := tensors.Data[int64](parseTensor(part, tensor.Int64))
+		checkSplits(splits, "a variant's row_splits")
+		r.nested = append(r.nested, splits)
+	}
+	return r
+}
+
 func raggedToVariant(c *row.Call) []row.Value {
 	ensure(len(c.Inputs) > 0, "it needs values")
 	var whole raggedTensor
 	whole.nested, whole.values = nestedSplitsIn(c, len(c.Inputs)-1)
-	whole.values = tensors.Clone(whole.values) // a variant may outlive the memory of its inputs
 	if !c.Bool("batched_input") {
-		for level, splits := range whole.nested {
-			whole.nested[level] = slices.Clone(splits)
-		}
-		return []row.Value{&variants{elements: []any{whole}}}
+		return []row.Value{tensors.Scalar(whole.pack())}
 	}
 	ensure(len(whole.nested) > 0, "a batched input needs row splits")
-	batch := &variants{shape: tensor.Shape{whole.rows()}}
-	for i := range whole.rows() {
-		batch.elements = append(batch.elements, whole.row(i))
+	rows := make([]string, whole.rows())
+	for i := range rows {
+		rows[i] = whole.row(i).pack()
 	}
-	return []row.Value{batch}
+	return []row.Value{tensors.Vector(rows)}
 }
 
 func inferRaggedToVariant(n *row.Inference) {
@@ -91,26 +115,23 @@ func inferRaggedToVariant(n *row.Inference) {
 }
 
 func raggedFromVariant(c *row.Call) []row.Value {
-	batch, levels := row.As[*variants](c, 0), len(c.OutputTypes)-1
-	innerLevels, dtype := levels-len(batch.shape), c.DType("Tvalues")
-	ensure(innerLevels >= 0, "variants of shape %v need more than %d levels of row splits", batch.shape, levels)
+	batch, levels := c.In(0).Shape(), len(c.OutputTypes)-1
+	innerLevels, dtype := levels-len(batch), c.DType("Tvalues")
+	ensure(innerLevels >= 0, "variants of shape %v need more than %d levels of row splits", batch, levels)
 	nested := make([][]int64, levels)
 	for level := range nested {
-		if nested[level] = []int64{0}; level+1 < len(batch.shape) {
-			nested[level] = uniformSplits(batch.shape[:level+1].Size(), batch.shape[level+1])
+		if nested[level] = []int64{0}; level+1 < len(batch) {
+			nested[level] = uniformSplits(batch[:level+1].Size(), batch[level+1])
 		}
 	}
 	var parts []*tensor.Tensor
-	for i, element := range batch.elements {
-		r, ok := element.(raggedTensor)
-		if !ok || len(r.nested) != innerLevels || r.values.DType() != dtype {
-			diag.Throwf("variant %d is not a ragged tensor of %v with ragged rank %d", i, dtype, innerLevels)
-		}
-		if outer := len(batch.shape) - 1; outer >= 0 {
+	for _, packed := range c.Strings(0) {
+		r := unpackRagged(packed, innerLevels, dtype)
+		if outer := len(batch) - 1; outer >= 0 {
 			nested[outer] = appendSplits(nested[outer], []int64{0, int64(r.rows())})
 		}
 		for level, splits := range r.nested {
-			nested[len(batch.shape)+level] = appendSplits(nested[len(batch.shape)+level], splits)
+			nested[len(batch)+level] = appendSplits(nested[len(batch)+level], splits)
 		}
 		parts = append(parts, r.values)
 	}
@@ -136,14 +157,7 @@ func inferRaggedFromVariant(n *row.Inference) {
 // sparseParts counts the indices, the values and the dense shape.
 const sparseParts = 3
 
-// packSparse stores tensors as strings or as variants.
-func packSparse(c *row.Call, parts []row.Value, shape ...int) []row.Value {
-	if outputType(c.Site, 0) != tensor.String {
-		for i, part := range parts {
-			parts[i] = tensors.Clone(part.(*tensor.Tensor))
-		}
-		return []row.Value{&variants{shape: shape, elements: parts}}
-	}
+func packSparse(parts []row.Value, shape ...int) []row.Value {
 	texts := make([]string, len(parts))
 	for i, part := range parts {
 		texts[i] = serializeTensor(part.(*tensor.Tensor))
@@ -152,7 +166,7 @@ func packSparse(c *row.Call, parts []row.Value, shape ...int) []row.Value {
 }
 
 func serializeSparse(c *row.Call) []row.Value {
-	return packSparse(c, sparseIn(c, 0, 1, 2).outputs(), sparseParts)
+	return packSparse(sparseIn(c, 0, 1, 2).outputs(), sparseParts)
 }
 
 func serializeManySparse(c *row.Call) []row.Value {
@@ -171,35 +185,18 @@ func serializeManySparse(c *row.Call) []row.Value {
 		}
 		parts = append(parts, sliceRows(inner, start, end), sliceRows(s.values, start, end), sliceRows(c.In(2), 1, s.rank()))
 	}
-	return packSparse(c, parts, s.shape[0], sparseParts)
-}
-
-// unpackSparse returns the tensors in a tensor of strings or of variants, and its shape.
-func unpackSparse(c *row.Call) (parts []*tensor.Tensor, shape tensor.Shape) {
-	dtypes := [sparseParts]tensor.DType{tensor.Int64, outputType(c.Site, 1), tensor.Int64}
-	if packed, ok := row.As[row.Value](c, 0).(*variants); ok {
-		for i, element := range packed.elements {
-			part, ok := element.(*tensor.Tensor)
-			ensure(ok && part.DType() == dtypes[i%sparseParts], "the variants hold no sparse tensor of %v", dtypes[1])
-			parts = append(parts, part)
-		}
-		return parts, packed.shape
-	}
-	for i, text := range c.Strings(0) {
-		parts = append(parts, parseTensor(text, dtypes[i%sparseParts]))
-	}
-	return parts, c.In(0).Shape()
+	return packSparse(parts, s.shape[0], sparseParts)
 }
 
 func deserializeSparse(c *row.Call) []row.Value {
-	parts, shape := unpackSparse(c)
+	parts, shape, dtype := c.Strings(0), c.In(0).Shape(), outputType(c.Site, 1)
 	ensure(len(parts) > 0 && len(shape) > 0 && shape[len(shape)-1] == sparseParts,
 		"serialized_sparse must end in a dimension of 3 and not be empty, but has shape %v", shape)
 	batch := shape[:len(shape)-1]
 	var values []*tensor.Tensor
 	whole := &sparseTensor{}
 	for position := range tensors.Indices(batch) {
-		s := newSparse(parts[0], parts[1], parts[2])
+		s := newSparse(parseTensor(parts[0], tensor.Int64), parseTensor(parts[1], dtype), parseTensor(parts[2], tensor.Int64))
 		if values == nil {
 			whole.shape = slices.Concat(batch, s.shape)
 		}

@@ -5,6 +5,7 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"strconv"
 	"strings"
@@ -47,17 +48,23 @@ type recordedTensor struct {
 var Cases = sync.OnceValue(func() (cases []*Case) {
 	for _, entry := range diag.Must(recordings.ReadDir("testdata")) {
 		family, _, _ := strings.Cut(entry.Name(), ".")
-		lines := json.NewDecoder(diag.Must(gzip.NewReader(diag.Must(recordings.Open("testdata/" + entry.Name())))))
-		for line := 1; lines.More(); line++ {
-			var recorded recordedCase
-			if err := lines.Decode(&recorded); err != nil {
-				diag.Throw(err)
-			}
-			cases = append(cases, recorded.decode(fmt.Sprintf("%s/%s/%d", family, recorded.Op, line)))
-		}
+		cases = append(cases, Read(family, diag.Must(recordings.Open("testdata/"+entry.Name())))...)
 	}
 	return cases
 })
+
+// Read decodes one gzipped recording. It throws if that is damaged.
+func Read(family string, recording io.Reader) (cases []*Case) {
+	lines := json.NewDecoder(diag.Must(gzip.NewReader(recording)))
+	for line := 1; lines.More(); line++ {
+		var recorded recordedCase
+		if err := lines.Decode(&recorded); err != nil {
+			diag.Throw(err)
+		}
+		cases = append(cases, recorded.decode(fmt.Sprintf("%s/%s/%d", family, recorded.Op, line)))
+	}
+	return cases
+}
 
 func (r *recordedCase) decode(name string) *Case {
 	c := &Case{Name: name, Site: row.Site{Op: r.Op, Attrs: graph.Attrs{}}}

@@ -42,6 +42,7 @@ type Fact struct {
 	tensor.Spec
 	Known *Partial    // may be nil
 	List  *graph.List // of a variant; may be nil
+	Maker *graph.Node // the node that defines a resource, such as a HashTableV2; may be nil
 }
 
 // The attributes that the compiler gives to tensor list ops.

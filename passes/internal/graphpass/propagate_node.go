@@ -223,6 +223,11 @@ func (s *specialiser) infer(n *graph.Node, definition row.Row, inputs []fact) {
 			return row.Fact{Spec: tensor.Spec{DType: output.DType, UnknownRank: true}}
 		}),
 	}
+	for i, input := range n.Inputs {
+		if input.Node.Op == graph.HandleOp {
+			inference.Inputs[i].Maker = input.Node.State.Maker
+		}
+	}
 	// Shapes that don't fit together are for the kernel to report, with their real sizes.
 	if diag.Try(func() { definition.Infer(inference) }) != nil {
 		return
