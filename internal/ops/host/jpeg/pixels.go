@@ -68,7 +68,8 @@ func (f *File) newPlane(c *component, o Options, left, right int) *plane {
 	}
 	p.stride, p.width = c.stride*side, ceilDiv(right-left, p.growAcross)
 	p.height = ceilDiv(f.Height, o.Ratio*p.growDown)
-	p.smooth = o.Smooth && o.Ratio < blockSide && max(p.growAcross, p.growDown) == 2 && (p.growAcross == 1 || p.width > 2)
+	tooNarrow := p.growAcross == 2 && (p.width < 2 || ceilDiv(f.Width, o.Ratio*p.growAcross) <= 2)
+	p.smooth = o.Smooth && o.Ratio < blockSide && max(p.growAcross, p.growDown) == 2 && !tooNarrow
 	p.samples, p.enlarged = make([]byte, len(c.blocks)*side*side), make([]byte, p.width*p.growAcross)
 	steps := c.steps
 	if steps == nil { // no scan had the component
