@@ -118,8 +118,11 @@ type Product struct {
 }
 
 // ProductOf returns the sizes of a Dot or Conv.
-func ProductOf(v *ir.Value) Product {
-	shape, factor, last := v.Shape(), v.Factor(), v.Rank()-1
+func ProductOf(v *ir.Value) Product { return productOf(v, v.Shape()) }
+
+// productOf is ProductOf for a box of the result.
+func productOf(v *ir.Value, shape tensor.Shape) Product {
+	factor, last := v.Factor(), v.Rank()-1
 	if v.Op == ir.Dot {
 		batch := len(factor) - 2
 		return Product{

@@ -204,7 +204,7 @@ func (p *partition) reachOf(v *ir.Value, position int) reach {
 		return views
 	case op != ir.Dot && op != ir.Conv && op != ir.Pool && op != ir.WinogradIn && op != ir.WinogradOut:
 		return elements
-	case position == 1 && v.Panel > 0 || !hasContiguousRows(arg):
+	case position == 1 && v.Panel > 0 && !isDense(arg) || !hasContiguousRows(arg):
 		return nothing
 	case op == ir.WinogradIn && !p.afterAnchor[arg.ID] && isPreactivation(arg):
 		return elements

@@ -53,3 +53,9 @@ func hasContiguousRows(v *ir.Value) bool {
 	strides, last := viewStrides(v), v.Rank()-1
 	return strides != nil && (last < 0 || v.Shape()[last] == 1 || strides[last] == 1)
 }
+
+// isDense reports whether a chain of views reads one run of memory in order.
+func isDense(v *ir.Value) bool {
+	strides, wide := viewStrides(v), wideAxes(v.Shape())
+	return strides != nil && slices.Equal(ir.Pick(strides, wide), ir.Pick(tensors.Strides(v.Shape()), wide))
+}

@@ -1,0 +1,149 @@
+package machine
+
+import (
+	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/tensor"
+)
+
+// The estimates here are in cycles of one core. They only have to rank choices. The constants were set
+// with `kiln bench --profile` on the models of `make bench`; docs/performance.md names the machine.
+// Each product is rounded before it is added, so that every machine makes the same choices.
+
+const (
+	cacheLine = 64
+	// memoryBytesPerCycle is what each core gets when all of them read weights from memory.
+	memoryBytesPerCycle = 4
+	// sharedBytesPerCycle is the same for the last-level cache.
+	sharedBytesPerCycle = 16
+)
+
+func times(a, b float64) float64 { return float64(a * b) }
+
+// overlapped returns the cycles of two activities that mostly proceed side by side.
+func overlapped(a, b float64) float64 {
+	const exposed = 0.25
+	return max(a, b) + times(exposed, min(a, b))
+}
+
+// LineElements returns the float32 values in a cache line.
+func (m *Model) LineElements() int { return cacheLine / 4 }
+
+// Cycles estimates the arithmetic for a box of a value's elements.
+func (m *Model) Cycles(v *ir.Value, box tensor.Shape) float64 {
+	const simple, transcendental, perTap, perPoint, perRow = 0.5, 6, 0.75, 2.5, 12
+	elements := float64(box.Size())
+	vectors := elements / float64(m.LanesFor(v.DType()))
+	switch op := v.Op; {
+	case op == ir.Pool || IsDepthwise(v):
+		return times(vectors, times(perTap, float64(v.Flops()/v.Size())/float64(len(v.Args))))
+	case op == ir.Dot || op == ir.Conv:
+		p := productOf(v, box)
+		panel := v.Panel
+		if panel == 0 {
+			panel = m.Panel(v.DType(), p.Rows, p.Columns)
+		}
+		return times(float64(p.Matrices*p.Lines*p.Groups*p.Depth), m.ProductCycles(v.DType(), p.Rows, p.Columns, panel))
+	case op == ir.WinogradIn:
+		return times(vectors, perPoint)
+	case op == ir.WinogradOut:
+		return times(vectors, times(perPoint, float64(v.Args[0].Size())/float64(v.Size())))
+	case op == ir.Reduce:
+		return times(vectors, float64(v.Args[0].Size()/v.Size())) + times(elements, perRow)/float64(m.Lanes)
+	case op >= ir.Sqrt && op <= ir.Atan || op == ir.Pow || op == ir.Atan2:
+		return times(vectors, transcendental)
+	case op.Kind() == ir.Elementwise || op == ir.Gather:
+		return times(vectors, simple)
+	}
+	return 0
+}
+
+// WinogradStep returns the tile size, 2 or 4, that computes a 3×3 convolution fastest, or 0 if the direct
+// way does.
+func (m *Model) WinogradStep(conv *ir.Value) (best int) {
+	const perPoint, clearGain = 3, 0.85
+	shape, channels := conv.Shape(), conv.Args[0].Shape()[3]
+	reading := func(points int) float64 { return float64(4*points*channels*shape[3]) / memoryBytesPerCycle }
+	least := times(clearGain, overlapped(m.Cycles(conv, shape), reading(9)))
+	for _, step := range []int{2, 4} {
+		points, tiles := (step+2)*(step+2), shape[0]*ir.CeilDiv(shape[1], step)*ir.CeilDiv(shape[2], step)
+		panel := m.Panel(tensor.Float32, tiles, shape[3])
+		products := times(float64(points*channels), m.ProductCycles(tensor.Float32, tiles, shape[3], panel))
+		transforms := perPoint * points * tiles * (ir.CeilDiv(channels, m.Lanes) + ir.CeilDiv(shape[3], m.Lanes))
+		if cycles := overlapped(products, reading(points)) + float64(transforms); cycles < least {
+			best, least = step, cycles
+		}
+	}
+	return best
+}
+
+// Tiles describes a run of kernels that is computed a tile at a time.
+type Tiles struct {
+	Count  int
+	Whole  float64 // the same, with a partial tile counted as a fraction
+	Stages []Stage // the last kernel first
+}
+
+// Stage describes one kernel of such a run: for the whole result, and for one tile.
+type Stage struct {
+	Cycles, TileCycles   float64
+	Bytes, TileBytes     int // of its result
+	Weights, TileWeights int // bytes
+	TileInputs           int // bytes of other values that it reads
+	IsOutput             bool
+	HasAnchor            bool // it does enough arithmetic to hide some of its memory traffic
+}
+
+// Gain estimates the cycles that tiling saves over running the kernels one after another. It reports
+// false if neither this run nor any longer one can be worth it.
+func (m *Model) Gain(t Tiles) (gain float64, fits bool) {
+	const (
+		handOver   = 2500 // per kernel: both sides of the hand-over, and the wait for the last task
+		stageEntry = 60
+	)
+	var tileCycles float64
+	held, weights := 0, 0
+	for i, s := range t.Stages {
+		held, weights = max(held, s.TileBytes+s.TileInputs), weights+s.TileWeights
+		tileCycles += s.TileCycles + stageEntry
+		gain += s.Cycles
+		if i > 0 {
+			gain += min(handOver, s.Cycles/2)
+		}
+	}
+	if held > 2*m.L2 {
+		return 0, false
+	}
+	gain -= times(t.Whole, tileCycles)
+	for i, s := range t.Stages {
+		if i > 0 {
+			saved := m.passing(s.Bytes, s.Bytes/2) - m.passing(int(times(t.Whole, float64(s.TileBytes))), held+min(weights, m.L2/2))
+			if s.IsOutput {
+				saved /= 2
+			}
+			gain += saved
+		}
+		if reread := times(t.Whole, float64(s.TileWeights)) - float64(s.Weights); reread > 0 {
+			// Every thread waits for all the weights in its first tile, and later ones may have to fetch them again.
+			gain -= float64(s.Weights) / memoryBytesPerCycle
+			if held+weights > m.L2 {
+				gain -= overlapped(times(t.Whole, s.TileCycles), reread/sharedBytesPerCycle) - times(t.Whole, s.TileCycles)
+			}
+		}
+	}
+	// Threads finish up to a tile apart.
+	const imbalance = 0.25
+	gain -= times(tileCycles, imbalance+times(imbalance, float64(t.Count%2)*3))
+	return gain, true
+}
+
+// passing estimates the cost of writing bytes and reading them back, when a core has a working set.
+func (m *Model) passing(bytes, workingSet int) float64 {
+	const fromL2, fromL3 = 1.0 / 48, 1.0 / 10
+	switch {
+	case workingSet <= m.L1:
+		return 0
+	case workingSet <= m.L2*3/4:
+		return times(float64(bytes), fromL2)
+	}
+	return times(float64(bytes), fromL3)
+}
