@@ -41,6 +41,7 @@ func Parse(image device.Image) (_ *Schedule, err error) {
 				expect(kernel.Tasks > 0 && kernel.Tasks < 1<<31 && kernel.Cycles >= 0, "a kernel's tasks")
 			}
 			s.Body = s.resolve(image, s.Steps, 0)
+			s.checkGPUFields(image)
 		})
 	}
 	if err != nil {
