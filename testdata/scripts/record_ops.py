@@ -72,7 +72,7 @@ def make_op(case: Case, make_input: Callable[[Array, bool], tf.Tensor]) -> tf.Op
 
 
 def build(case: Case) -> tuple[tf.Operation, dict[tf.Tensor, Array]]:
-    """The inputs have no static shape, so that it is the kernel that judges them."""
+    """As a rule the inputs have no static shape, so that it is the kernel that judges them."""
     if removed_in := op_def_registry.get(case.op).deprecation.version:
         tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": removed_in - 1}))  # makes the graph that old
     feeds = {}
@@ -82,7 +82,7 @@ def build(case: Case) -> tuple[tf.Operation, dict[tf.Tensor, Array]]:
         if is_ref:
             source = tf.raw_ops.VariableV2(shape=array.shape, dtype=dtype)
         else:
-            source = tf.compat.v1.placeholder(dtype, array.shape if case.reference else None)
+            source = tf.compat.v1.placeholder(dtype, array.shape if case.shaped or case.reference else None)
         feeds[source] = array
         return source
 

@@ -59,13 +59,19 @@ func orComplex2(definition row.Row, formula func(z, w complexExpr) complexExpr) 
 	})
 }
 
-// each applies a function to both parts.
+// each applies a function to both parts. A missing imaginary part stays missing.
 func (z complexExpr) each(apply func(part expr) expr) complexExpr {
+	if z.im.Value == nil {
+		return complexExpr{re: apply(z.re)}
+	}
 	return complexExpr{apply(z.re), apply(z.im)}
 }
 
-// bilinear extends a real product, such as a matrix product, to complex factors.
+// bilinear extends a real product, such as a matrix product, to complex factors. z may lack its imaginary part.
 func (z complexExpr) bilinear(w complexExpr, product func(x, y expr) expr) complexExpr {
+	if z.im.Value == nil {
+		return w.each(func(part expr) expr { return product(z.re, part) })
+	}
 	return complexExpr{product(z.re, w.re).sub(product(z.im, w.im)), product(z.re, w.im).add(product(z.im, w.re))}
 }
 

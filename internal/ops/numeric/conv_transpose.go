@@ -125,13 +125,3 @@ func interleave(x expr, skipped []int, image tensor.Shape) expr {
 	merged := mergeBlocks(x, len(skipped))
 	return x.with(x.b.Slice(merged.Value, shapeOf([]int{0}, skipped, []int{0}), nil, image))
 }
-
-// mergeBlocks turns [batch, blocks..., offsets..., rest...] into [batch, space..., rest...].
-func mergeBlocks(x expr, spatial int) expr {
-	order, shape := []int{0}, []int{x.dim(0)}
-	for axis := 1; axis <= spatial; axis++ {
-		order, shape = append(order, axis, spatial+axis), append(shape, x.dim(axis)*x.dim(spatial+axis))
-	}
-	rest := ir.Axes(1+2*spatial, x.Rank())
-	return x.transpose(append(order, rest...)...).reshape(append(shape, ir.Pick(x.Shape(), rest)...)...)
-}

@@ -210,3 +210,12 @@ func exprs(b *ir.Builder, values []*ir.Value) []expr {
 func single(lower func(b *ir.Builder, n *row.Node) expr) row.Lowering {
 	return func(b *ir.Builder, n *row.Node) []*ir.Value { return values(lower(b, n)) }
 }
+
+// scatter folds updates into the leading dimensions of x, or replaces elements if combine is ir.Invalid.
+func (x expr) scatter(combine ir.Op, updates expr, indices ...expr) expr {
+	return x.with(x.b.Scatter(combine, x.Value, updates.Value, values(indices...)...))
+}
+
+// unfused returns a product in a form that no target fuses with the sum that follows. It serves
+// where one rounding more or less moves a point across a boundary.
+func (x expr) unfused() expr { return x.max(lowest(x)) }

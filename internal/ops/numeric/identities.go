@@ -17,6 +17,7 @@ var identities = row.Table{
 	"PreventGradient": identity,
 	"GuaranteeConst":  identity,
 	"DeepCopy":        identity,
+	"XlaSharding":     identity,
 
 	"DebugGradientIdentity": identity,
 

@@ -1,5 +1,5 @@
-// Package numeric defines the TensorFlow ops that lower to IR. Each file holds one family, but for
-// expr.go, operands.go, infer.go and window.go, which the families share.
+// Package numeric defines the TensorFlow ops that lower to IR. A file that starts with a table holds
+// one family. expr.go, loops.go, operands.go, infer.go and window.go serve them all.
 //
 // The lowerings follow TensorFlow's CPU kernels, and are shaped for the back ends: index arithmetic
 // is done in i32, half types are widened once around a composite op, and tables that depend only on
@@ -10,24 +10,40 @@ import "github.com/kiln-aot/kiln/internal/ops/row"
 
 // Families lists the package's tables by the name under which the manual shows them.
 var Families = map[string]row.Table{
-	"Activations":           activations,
-	"Arithmetic":            arithmetic,
-	"Casts":                 casts,
-	"Comparisons and logic": logic,
-	"Complex numbers":       complexNumbers,
-	"Convolutions":          convolutions,
-	"Elementary functions":  elementary,
-	"Fills and ranges":      fills,
-	"Gathers":               gathers,
-	"Identities":            identities,
-	"Joins and splits":      joins,
-	"Layout":                layout,
-	"Matrix products":       products,
-	"Normalisation":         normalisations,
-	"Padding":               paddings,
-	"Pools":                 pools,
-	"Reductions":            reductions,
-	"Shapes":                shapes,
-	"Slices":                slicing,
-	"Variable updates":      variableUpdates,
+	"Activations":              activations,
+	"Arithmetic":               arithmetic,
+	"Blocks and patches":       blocks,
+	"Casts":                    casts,
+	"Colours":                  colours,
+	"Comparisons and logic":    logic,
+	"Complex numbers":          complexNumbers,
+	"Convolutions":             convolutions,
+	"Diagonals":                diagonals,
+	"Elementary functions":     elementary,
+	"Fills and ranges":         fills,
+	"Fourier transforms":       fourier,
+	"Fused ops":                fusedOps,
+	"Gathers":                  gathers,
+	"Gradients":                gradients,
+	"Identities":               identities,
+	"Image resizing":           resizing,
+	"Image warps":              warps,
+	"Joins and splits":         joins,
+	"Layout":                   layout,
+	"Linear algebra":           linearAlgebra,
+	"Matrix products":          products,
+	"Normalisation":            normalisations,
+	"Ordering and searching":   ordering,
+	"Padding":                  paddings,
+	"Pools":                    pools,
+	"Quantisation":             quantisation,
+	"Recurrent cells":          recurrent,
+	"Reductions":               reductions,
+	"Scatters":                 scatters,
+	"Segments":                 segments,
+	"Shapes":                   shapes,
+	"Slices":                   slicing,
+	"Special functions":        specialFunctions,
+	"Stateless random numbers": randomNumbers,
+	"Variable updates":         variableUpdates,
 }

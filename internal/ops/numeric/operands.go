@@ -245,3 +245,11 @@ var largestFloat = map[tensor.DType]float64{
 	tensor.Float16: 65504, tensor.BFloat16: 0x1.fep127,
 	tensor.Float32: math.MaxFloat32, tensor.Float64: math.MaxFloat64,
 }
+
+// requireTable bounds a table that a lowering computes in Go, which ends up in the code.
+func requireTable(dims ...int) {
+	const maxEntries = 1 << 24
+	if size := tensor.Shape(dims).Size(); size < 0 || size > maxEntries {
+		diag.Throw(limits.Exceeded("it needs a table of shape %v; the limit is %d entries", dims, maxEntries))
+	}
+}

@@ -5,6 +5,7 @@ package opstest
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/ir"
@@ -31,7 +32,14 @@ func (c *Case) Run(ctx context.Context) ([]*tensor.Tensor, error) {
 	}
 	env := &row.Env{Context: ctx, OnFailure: func(func()) {}}
 	outputs, err := kernel.Run(env, mapSlice(c.Inputs, func(t *tensor.Tensor) row.Value { return t }))
-	return mapSlice(outputs, func(output row.Value) *tensor.Tensor { return output.(*tensor.Tensor) }), err
+	results := make([]*tensor.Tensor, len(outputs))
+	for i, output := range outputs {
+		var isTensor bool
+		if results[i], isTensor = output.(*tensor.Tensor); !isTensor {
+			return nil, fmt.Errorf("output %d is a %T, not a tensor", i, output)
+		}
+	}
+	return results, err
 }
 
 // Program is a case as IR. Its tensors are as the IR holds them, so none is complex.
@@ -99,6 +107,7 @@ func holdsStrings(f *ir.Func) bool {
 }
 
 // Unrecorded lists the ops of some families that can run, but have no case in which they succeed.
+// It leaves out those that update variables, which only whole models can show.
 func Unrecorded(families map[string]row.Table) []string {
 	recorded := map[string]bool{}
 	for _, c := range Cases() {
@@ -107,7 +116,7 @@ func Unrecorded(families map[string]row.Table) []string {
 	var missing []string
 	for _, family := range families {
 		for op, definition := range family {
-			if !recorded[op] && definition.Refusal == "" {
+			if !recorded[op] && definition.Refusal == "" && definition.Effect != row.Updates {
 				missing = append(missing, op)
 			}
 		}

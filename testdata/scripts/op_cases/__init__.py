@@ -37,6 +37,7 @@ class Case:
     slack: multiplies the usual tolerance of the outputs' type; 0 asks for equal values.
     pointwise: the tolerance is relative to each value, not to the largest of its output.
     defined: how many of the outputs have a defined value.
+    shaped: give the inputs static shapes, for an op that cannot be made without them.
     xla: run through XLA, for a layout that the CPU kernel refuses.
     reference: computes the outputs by other TensorFlow ops, where there is no CPU kernel at all.
     """
@@ -51,6 +52,7 @@ class Case:
         slack: float = 1,
         pointwise: bool = False,
         defined: int | None = None,
+        shaped: bool = False,
         xla: bool = False,
         reference: Callable[[], Any] | None = None,
         **attrs: Any,
@@ -58,7 +60,7 @@ class Case:
         self.op, self.inputs, self.attrs = op, inputs, attrs
         self.fails, self.optional, self.defined = fails, optional, defined
         self.slack, self.pointwise = slack, pointwise
-        self.xla, self.reference = xla, reference
+        self.shaped, self.xla, self.reference = shaped, xla, reference
         caller = inspect.stack(0)[1]
         self.place = f"{Path(caller.filename).name}:{caller.lineno}"
 

@@ -153,7 +153,7 @@ def identities(draw: Draw) -> Cases:
     for op in ("Identity", "Snapshot", "StopGradient", "PreventGradient", "GuaranteeConst", "DeepCopy"):
         yield Case(op, draw(2, 2))
     data = draw(3)
-    for op in ("DebugGradientIdentity", "RefIdentity"):
+    for op in ("DebugGradientIdentity", "RefIdentity", "XlaSharding"):
         yield Case(op, data, reference=lambda: tf.identity(data))
     yield Case("Identity", Const(draw(3, dtype="int32")))
     yield Case("IdentityN", (draw(2), draw(2, dtype="string"), draw(3, dtype="complex64")))
