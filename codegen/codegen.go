@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/plan"
 	pb "github.com/kiln-aot/kiln/internal/schedule/schedulepb"
 )
@@ -37,7 +38,7 @@ func Generate(ctx context.Context, p *plan.Plan, target string) (*plan.Executabl
 		group.Go(func() (err error) {
 			defer diag.Catch(&err)
 			if err = ctx.Err(); err == nil {
-				kernels[i] = generator.kernel(launch, s.Kernels[i])
+				kernels[i] = generator.kernel(launch, p.Machine, s.Kernels[i])
 			}
 			return err
 		})
@@ -59,7 +60,7 @@ func Generate(ctx context.Context, p *plan.Plan, target string) (*plan.Executabl
 // generator is a back end.
 type generator interface {
 	// kernel makes the code for a launch, and says in described how it is to be run.
-	kernel(launch *plan.Step, described *pb.Kernel) kernelCode
+	kernel(launch *plan.Step, model *machine.Model, described *pb.Kernel) kernelCode
 	// link joins kernels into an executable's code, and says in the schedule where each lies.
 	link(ctx context.Context, kernels []kernelCode, schedule *pb.Schedule) ([]byte, error)
 }

@@ -17,8 +17,8 @@ var targets = []struct {
 	name      string
 	generator generator
 }{
-	{native.AVX2, nativeGenerator{machine.AVX2, amd64.AVX2}},
-	{native.AVX512, nativeGenerator{machine.AVX512, amd64.AVX512}},
+	{native.AVX2, nativeGenerator{amd64.AVX2}},
+	{native.AVX512, nativeGenerator{amd64.AVX512}},
 }
 
 func generatorFor(target string) (generator, bool) {
@@ -37,13 +37,10 @@ type encoder interface {
 }
 
 // nativeGenerator pairs the CPU schedules with an encoder.
-type nativeGenerator struct {
-	model   *machine.Model
-	encoder encoder
-}
+type nativeGenerator struct{ encoder encoder }
 
-func (g nativeGenerator) kernel(launch *plan.Step, described *pb.Kernel) kernelCode {
-	k := cpu.Generate(launch, g.model, g.encoder.Target())
+func (g nativeGenerator) kernel(launch *plan.Step, model *machine.Model, described *pb.Kernel) kernelCode {
+	k := cpu.Generate(launch, model, g.encoder.Target())
 	described.Tasks, described.Cycles = int64(k.Tasks), int64(k.Cycles)
 	code, frame := g.encoder.Compile(k.Kernel)
 	return kernelCode{code, frame}

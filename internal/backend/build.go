@@ -34,10 +34,21 @@ func build(ctx context.Context, f *ir.Func, target, label string, options Option
 	if target == interpreter.Target { // it runs the IR as it was lowered, to be an oracle for the passes
 		return &Executable{Plan: interpreter.Image(f).Plan, Prepare: weightsAsTheyAre(f), IR: f.String()}, nil
 	}
-	unit := &plan.Unit{Func: f, Machine: machine.ByTarget[target], StrictMath: options.StrictMath}
-	if err := passes.IR(ctx, unit, label, options.Passes); err != nil {
+	unit, err := Plan(ctx, f, machine.ByTarget[target], label, options)
+	if err != nil {
 		return nil, err
 	}
+	return Generate(ctx, unit, target, options)
+}
+
+// Plan is the first half of a build: it runs the IR passes for a machine.
+func Plan(ctx context.Context, f *ir.Func, model *machine.Model, label string, options Options) (*plan.Unit, error) {
+	unit := &plan.Unit{Func: f, Machine: model, StrictMath: options.StrictMath}
+	return unit, passes.IR(ctx, unit, label, options.Passes)
+}
+
+// Generate is the second half of a build.
+func Generate(ctx context.Context, unit *plan.Unit, target string, options Options) (*Executable, error) {
 	start := time.Now()
 	generated, err := codegen.Generate(ctx, unit.Plan, target)
 	if err != nil {

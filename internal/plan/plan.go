@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/machine"
 )
 
 // Alignment is the alignment of every buffer in the arena and in scratch memory.
@@ -17,6 +18,7 @@ type Plan struct {
 	ArenaBytes int
 	Arena      []*Buffer
 	Weights    []ir.Type
+	Machine    *machine.Model // that it was made for
 }
 
 // Executable is what a code generator makes of a plan.

@@ -25,6 +25,7 @@ func planBuffers(_ context.Context, u *Unit) error {
 	steps := arena.function(u.Func, outside(plan.Param, u.Func.Params), outside(plan.Result, u.Func.Results), nil)
 	u.Plan = &plan.Plan{
 		Steps: steps, ArenaBytes: arena.assignOffsets(), Arena: arena.buffers, Weights: ir.Types(u.Prepare.Results),
+		Machine: u.Machine,
 	}
 	if u.Plan.ArenaBytes > limits.ArenaBytes {
 		return limits.Exceeded("a call needs %d GiB of working memory; the limit is %d GiB",
