@@ -79,7 +79,8 @@ func analyze(ctx context.Context, m *model.Model, signature *model.Signature, op
 	}
 
 	p := &program.Program{Library: m.Library, Model: m, Entries: []*program.Entry{entry}}
-	failure := passes.Graph(ctx, p, passes.Options{Disabled: append([]string{"prove-rows-independent"}, options.DisabledPasses...)})
+	skipped := append([]string{"prove-rows-independent"}, options.DisabledPasses...)
+	failure := passes.Graph(ctx, p, passes.Options{Disabled: skipped})
 	unsupported, isUnsupported := errors.AsType[*program.UnsupportedError](failure)
 	openShape := diag.At(checkPorts(signature, entry.Inputs), "signature %q", signature.Key)
 	if analysis.Err = cmp.Or(openShape, failure); isUnsupported {

@@ -18,6 +18,9 @@ import (
 	"github.com/kiln-aot/kiln/savedmodel"
 )
 
+// verifyEveryPass is set by the tests.
+var verifyEveryPass bool
+
 // Compile writes the model's bundle to w. If it fails, w may hold part of one.
 // The same model, options and explicit targets give the same bytes on any machine.
 func Compile(ctx context.Context, source *savedmodel.Model, options Options, w io.Writer) (*Report, error) {
@@ -42,7 +45,9 @@ func Compile(ctx context.Context, source *savedmodel.Model, options Options, w i
 
 	// The graph passes leave clusters of IR, and the host ops between them.
 	p := &program.Program{Library: m.Library, Model: m, Entries: entries}
-	passOptions := passes.Options{Disabled: options.DisabledPasses, DumpTo: options.DumpDir, Timing: report.addTime}
+	passOptions := passes.Options{
+		Disabled: options.DisabledPasses, DumpTo: options.DumpDir, Verify: verifyEveryPass, Timing: report.addTime,
+	}
 	report.step("analysing the graph", 0, 1)
 	if err := passes.Graph(ctx, p, passOptions); err != nil {
 		return nil, err
@@ -82,7 +87,8 @@ func CompileFile(ctx context.Context, source *savedmodel.Model, options Options,
 		return failure
 	})
 	// Only a failure to write is about the output's path.
-	if _, isWriting := failure.(*fs.PathError); failure != nil && !isWriting { //nolint:errorlint // a wrapped one is the model's
+	_, isWriting := failure.(*fs.PathError) //nolint:errorlint // a wrapped one is about a file of the model
+	if failure != nil && !isWriting {
 		return nil, failure
 	}
 	if err != nil {

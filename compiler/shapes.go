@@ -122,7 +122,8 @@ func (p *shapePlanner) plan(shapes []InputShape) (sets [][]tensor.Spec, err erro
 				}
 			}
 			inputs := p.apply(batched)
-			if !slices.ContainsFunc(sets, func(set []tensor.Spec) bool { return slices.EqualFunc(set, inputs, graph.SameSpec) }) {
+			isRepeat := func(set []tensor.Spec) bool { return slices.EqualFunc(set, inputs, graph.SameSpec) }
+			if !slices.ContainsFunc(sets, isRepeat) {
 				sets = append(sets, inputs)
 			}
 		}

@@ -126,7 +126,8 @@ func (e *emitter) constant(value *graph.Literal) int {
 func (e *emitter) variable(state *graph.State) int {
 	if _, added := e.states[state]; !added {
 		initial := e.optionalTensor(diag.Must(state.Initial()))
-		e.states[state] = push(&e.manifest.Variables, bundle.Variable{Name: state.Name(), Spec: state.Spec(), Initial: initial})
+		variable := bundle.Variable{Name: state.Name(), Spec: state.Spec(), Initial: initial}
+		e.states[state] = push(&e.manifest.Variables, variable)
 	}
 	return e.states[state]
 }

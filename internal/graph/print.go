@@ -85,18 +85,18 @@ func (o Output) describe() string {
 	case o.DType == Variant:
 		return "variant"
 	case o.Ref:
-		return "&" + o.Spec.String()
+		return "&" + o.String()
 	case o.Value == nil:
-		return o.Spec.String()
+		return o.String()
 	case o.Weight:
-		return o.Spec.String() + " weight"
+		return o.String() + " weight"
 	case o.Shape.Size() > mostShown || o.DType.IsComplex():
-		return o.Spec.String() + " constant"
+		return o.String() + " constant"
 	}
 	t, err := o.Value.Tensor()
 	switch {
 	case err != nil:
-		return o.Spec.String() + " damaged"
+		return o.String() + " damaged"
 	case o.DType == tensor.String:
 		return fmt.Sprintf("%v %q", o.Spec, tensors.Data[string](t))
 	case o.DType.IsFloat():

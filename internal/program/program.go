@@ -68,7 +68,8 @@ func OfCluster(cluster *graph.Cluster) *Program {
 		g.Params, launch.Inputs, args = append(g.Params, node), append(launch.Inputs, node.Out(0)), append(args, spec)
 	}
 	for _, result := range cluster.Func.Results {
-		launch.Outputs = append(launch.Outputs, graph.Output{Spec: tensor.Spec{DType: result.DType(), Shape: result.Shape()}})
+		spec := tensor.Spec{DType: result.DType(), Shape: result.Shape()}
+		launch.Outputs = append(launch.Outputs, graph.Output{Spec: spec})
 	}
 	g.Results = launch.Outs()
 	p := OfFunction(g, nil, args)

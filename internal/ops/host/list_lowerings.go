@@ -29,8 +29,8 @@ func listIndices(b *ir.Builder, n *row.Node, i int, rows *ir.Value) *ir.Value {
 	if length == 0 {
 		row.Decline("its list is empty")
 	}
-	known := n.Inputs[i].Known
-	if !known.Complete() || slices.ContainsFunc(known.Values, func(index int) bool { return index < 0 || index >= length }) {
+	isOutside := func(index int) bool { return index < 0 || index >= length }
+	if known := n.Inputs[i].Known; !known.Complete() || slices.ContainsFunc(known.Values, isOutside) {
 		inRange := b.And(b.LessEqual(b.Like(indices, 0), indices), b.Less(indices, b.Int(indices.DType(), length)))
 		b.Check(inRange, indices, fmt.Sprintf("list index {} is out of range [0, %d)", length))
 	}

@@ -15,12 +15,15 @@ const (
 	elementShape = -2 // its element_shape attribute, as a tensor
 )
 
-// arrayOps gives, for each TensorArray op without its version, the list op and where its inputs come from.
-var arrayOps = map[string]struct {
+// arrayRule names the list op that replaces a TensorArray op, and says where its inputs come from.
+type arrayRule struct {
 	op        string
 	inputs    []int
 	givesList bool
-}{
+}
+
+// arrayOps has a rule for each TensorArray op, without its version.
+var arrayOps = map[string]arrayRule{
 	"TensorArray":        {"TensorListReserve", []int{elementShape, 0}, true},
 	"TensorArrayWrite":   {"TensorListSetItem", []int{flowInput, 1, 2}, true},
 	"TensorArrayScatter": {"TensorListScatterIntoExistingList", []int{flowInput, 2, 1}, true},
@@ -44,44 +47,45 @@ func arrayOpName(op string) string {
 // the ops on an array, to order them; here that value becomes the list, and the handle falls out of use.
 func arraysToLists(top *graph.Graph) {
 	eachBodyFirst(top, func(g *graph.Graph) {
+		// An array changes in place, so an op that holds an old flow, and waits for a write by a
+		// control edge, sees that write. The flows of one array form a set, named by its latest.
+		var flows unionFind[graph.Edge]
 		rewrite(g, func(r *rewriter, n *graph.Node) {
-			rule, ok := arrayOps[arrayOpName(n.Op)]
-			if !ok {
+			switch rule, isArrayOp := arrayOps[arrayOpName(n.Op)]; {
+			case !isArrayOp:
 				r.keep(n)
-				return
-			}
-			if rule.op == "" {
-				return
-			}
-			inputs := mapSlice(rule.inputs, func(from int) graph.Edge {
-				switch from {
-				case flowInput:
-					return n.Inputs[len(n.Inputs)-1]
-				case elementShape:
-					return r.add(constant(n, declaredElementShape(n)))
-				}
-				return n.Inputs[from]
-			})
-			list := derive(n, rule.op, inputs)
-			if !rule.givesList {
-				list.Outputs = n.Outputs
-				list.Attrs = n.Attrs
-				for i := range n.Outputs {
-					r.redirect(n.Out(i), list.Out(i))
-				}
-				r.keep(list)
-				return
-			}
-			list.Outputs = []graph.Output{{Spec: tensor.Spec{DType: graph.Variant}}}
-			r.redirect(n.Out(len(n.Outputs)-1), r.add(list))
-			if n.Op == "TensorArrayV3" {
-				atNode(n, func() { makeArray(r, n, list) })
+			case rule.op != "":
+				atNode(n, func() { rule.apply(r, n, &flows) })
 			}
 		})
 	})
 }
 
-func makeArray(r *rewriter, n, list *graph.Node) {
+func (rule arrayRule) apply(r *rewriter, n *graph.Node, flows *unionFind[graph.Edge]) {
+	flow := flows.find(n.Inputs[len(n.Inputs)-1])
+	list := derive(n, rule.op, mapSlice(rule.inputs, func(from int) graph.Edge {
+		switch from {
+		case flowInput:
+			return flow
+		case elementShape:
+			return r.add(constant(n, declaredElementShape(n)))
+		}
+		return n.Inputs[from]
+	}))
+	r.keep(list)
+	if !rule.givesList {
+		list.Attrs, list.Outputs = n.Attrs, n.Outputs
+		for i := range n.Outputs {
+			r.redirect(n.Out(i), list.Out(i))
+		}
+		return
+	}
+	list.Outputs = []graph.Output{{Spec: tensor.Spec{DType: graph.Variant}}}
+	r.redirect(n.Out(len(n.Outputs)-1), list.Out(0))
+	if n.Op != "TensorArrayV3" {
+		flows.join(list.Out(0), flow)
+		return
+	}
 	sizing := graph.Fixed
 	if n.Attrs.Bool("dynamic_size") {
 		sizing = graph.Growing

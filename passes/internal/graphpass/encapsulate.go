@@ -5,7 +5,6 @@ import (
 	"strconv"
 
 	"github.com/kiln-aot/kiln/internal/cluster"
-	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/ops/row"
@@ -101,7 +100,8 @@ func (s *scope) append(n *graph.Node) {
 	var results []*ir.Value
 	switch n.Op {
 	case graph.WhileOp:
-		results = s.b.While(s.body("cond", n.Bodies[0]), s.body("body", n.Bodies[1]), args[:len(n.Outputs)], args[len(n.Outputs):])
+		condition, body := s.body("cond", n.Bodies[0]), s.body("body", n.Bodies[1])
+		results = s.b.While(condition, body, args[:len(n.Outputs)], args[len(n.Outputs):])
 	case graph.IfOp:
 		otherwise, then := s.body("else", n.Bodies[1]), s.body("then", n.Bodies[0])
 		results = s.b.Case(s.b.Convert(args[0], tensor.Int32), []*ir.Func{otherwise, then}, args[1:]...)
@@ -165,7 +165,7 @@ func (s *scope) value(e graph.Edge) *ir.Value {
 		}
 		s.values[e] = s.b.Weight(s.weights[output.Value], row.IRType(output.Spec))
 	default:
-		s.values[e] = s.b.Const(row.ToIR(diag.Must(output.Value.Tensor())))
+		s.values[e] = s.b.Const(loadForIR(output.Value))
 	}
 	return s.values[e]
 }
@@ -192,7 +192,7 @@ func (c *clusterBuilder) members(args []graph.Edge) []graph.Member {
 		argPositions[arg] = i
 	}
 	return mapSlice(c.nodes, func(n *graph.Node) graph.Member {
-		member := graph.Member{Node: n}
+		member := graph.Member{Node: new(*n)} // a constant stays in the graph, and may change there
 		for _, input := range n.Inputs {
 			if position, ok := c.positions[input.Node]; ok {
 				member.From = append(member.From, position)

@@ -190,6 +190,7 @@ func (in *instantiator) withEffectsAsTargets(g *graph.Graph) *graph.Graph {
 // attach gives the nodes of a fresh copy their bodies and their state.
 func (in *instantiator) attach(g *graph.Graph) {
 	for _, n := range g.Nodes {
+		imported := *n // errors name its op as the model does
 		op, refs := in.functionsOf(n)
 		n.Op = op
 		for _, ref := range refs {
@@ -197,7 +198,7 @@ func (in *instantiator) attach(g *graph.Graph) {
 			in.attach(body)
 			n.Bodies = append(n.Bodies, body)
 		}
-		atNode(n, func() {
+		atNode(&imported, func() {
 			if err := n.CheckBodies(); err != nil {
 				diag.Throw(err)
 			}

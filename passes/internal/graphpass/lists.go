@@ -188,7 +188,7 @@ func (l *listPlan) lower(n *graph.Node) bool {
 		}
 	}
 	lowered, err := lower(site, mapSlice(n.Inputs, func(e graph.Edge) fact {
-		input := fact{Output: *e.Output()}
+		input := outputFact(e)
 		input.Spec, _ = l.stacked(e)
 		return input
 	}))

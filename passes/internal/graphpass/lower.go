@@ -33,7 +33,7 @@ func lower(site row.Site, inputs []fact) (_ *lowering, err error) {
 			lowered.Known = input.elements()
 		}
 		if input.Value != nil && !input.Weight && input.Shape.Size() <= mostBaked {
-			lowered.Value = b.Const(row.ToIR(lowered.Demand()))
+			lowered.Value = b.Const(loadForIR(input.Value))
 		} else {
 			lowered.Value, args = b.Param(row.IRType(input.Spec)), append(args, i)
 		}

@@ -55,6 +55,8 @@ type specialiser struct {
 	// loopTypes holds each generic loop's last types. Starting from them keeps the cost of nested
 	// loops from growing exponentially.
 	loopTypes map[*graph.Node][]graph.Output
+	// unrolling counts the attempts to unroll a loop that are under way, and unrolled the nodes that all have visited.
+	unrolling, unrolled int
 	// observe, if set, sees each node with all its inputs, once its outputs are known. lowered may be nil.
 	observe func(n *graph.Node, lowered *lowering)
 }
@@ -70,6 +72,9 @@ type fact struct {
 	graph.Output
 	known *row.Partial
 }
+
+// outputFact returns what the graph itself says of an edge.
+func outputFact(e graph.Edge) fact { return fact{Output: *e.Output()} }
 
 func (s *specialiser) factOn(e graph.Edge) fact { return fact{*e.Output(), s.known[e]} }
 
@@ -130,12 +135,14 @@ func (s *specialiser) appendTo(g, generic *graph.Graph, args []graph.Edge) []gra
 		if err := s.env.Context.Err(); err != nil {
 			diag.Throw(err)
 		}
+		if s.unrolling > 0 {
+			s.unrolled++
+		}
 		n := *original
 		n.Inputs, n.Outputs = mapSlice(n.Inputs, lookUp), slices.Clone(n.Outputs)
 		switch {
 		case n.Op == graph.WhileOp:
-			s.loop(&n, original)
-			outputs[original] = keep(g, &n)
+			outputs[original] = s.loop(g, &n, original)
 		case n.IsConditional():
 			outputs[original] = s.conditional(g, &n)
 		default:
@@ -185,7 +192,7 @@ func (s *specialiser) toBool(g *graph.Graph, owner *graph.Node, predicate *graph
 const patientRounds = 8
 
 // loop widens the types of a loop's variables until its body keeps them.
-func (s *specialiser) loop(n, generic *graph.Node) {
+func (s *specialiser) loop(g *graph.Graph, n, generic *graph.Node) []graph.Edge {
 	args := mapSlice(n.Inputs, s.factOn)
 	carried := args[:len(n.Outputs)]
 	for i := range carried {
@@ -215,6 +222,10 @@ func (s *specialiser) loop(n, generic *graph.Node) {
 	for i, recorded := range n.Outputs {
 		n.Outputs[i], n.Outputs[i].Spec = carried[i].Output, withRecorded(carried[i].Spec, recorded.Spec)
 	}
+	if outputs, ok := s.unroll(g, n, generic); ok {
+		return outputs
+	}
+	return keep(g, n)
 }
 
 // widen returns the type that covers two values. It is never a constant.
@@ -245,8 +256,10 @@ func sameType(a, b graph.Output) bool {
 		graph.SameSpec(a.List.Declared, b.List.Declared) && graph.SameSpec(a.List.Element(), b.List.Element())
 }
 
-// isStatic reports whether a spec is that of a tensor with one shape.
-func isStatic(spec tensor.Spec) bool { return spec.DType.Valid() && spec.Static() }
+// isTensor reports whether a value is a tensor, and not a handle or a variant.
+func isTensor(output graph.Output) bool { return output.DType.Valid() }
 
 // isNumeric reports whether an executable can hold values of a spec.
-func isNumeric(spec tensor.Spec) bool { return isStatic(spec) && spec.DType != tensor.String }
+func isNumeric(spec tensor.Spec) bool {
+	return spec.DType.Valid() && spec.DType != tensor.String && spec.Static()
+}

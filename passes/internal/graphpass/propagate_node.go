@@ -104,10 +104,9 @@ func readOrFreeze(read *graph.Node) *graph.Node {
 
 // tryLowering lowers a node and sets the types of its outputs, or else records why it can't.
 func (s *specialiser) tryLowering(n *graph.Node, definition row.Row, inputs []fact) *lowering {
-	isList := func(output graph.Output) bool { return output.DType == graph.Variant }
 	n.Why = definition.Why
-	if definition.Lower == nil || slices.ContainsFunc(n.Outputs, isList) ||
-		!all(inputs, func(input fact) bool { return input.DType.Valid() }) {
+	if definition.Lower == nil || !all(n.Outputs, isTensor) ||
+		!all(inputs, func(input fact) bool { return isTensor(input.Output) }) {
 		return nil
 	}
 	if !all(inputs, func(input fact) bool { return input.Static() }) {
@@ -149,8 +148,7 @@ func (s *specialiser) foldLowered(g *graph.Graph, n *graph.Node, definition row.
 	values := mapSlice(args, func(arg fact) *graph.Literal { return arg.Value })
 	evaluate := sync.OnceValues(func() (results []*tensor.Tensor, err error) {
 		defer diag.Catch(&err)
-		loadedArgs := mapSlice(values, func(value *graph.Literal) *tensor.Tensor { return row.ToIR(diag.Must(value.Tensor())) })
-		return interp.Run(s.env.Context, lowered.code, interp.Env{}, loadedArgs...)
+		return interp.Run(s.env.Context, lowered.code, interp.Env{}, mapSlice(values, loadForIR)...)
 	})
 	isSmall := !fromWeights && all(n.Outputs, func(output graph.Output) bool { return output.Shape.Size() <= mostBaked })
 	if isSmall || definition.Effect == row.Checks {
@@ -175,6 +173,8 @@ func (s *specialiser) foldLowered(g *graph.Graph, n *graph.Node, definition row.
 	return nil
 }
 
+func loadForIR(value *graph.Literal) *tensor.Tensor { return row.ToIR(diag.Must(value.Tensor())) }
+
 func replaceWithConstants(g *graph.Graph, n *graph.Node) []graph.Edge {
 	return mapSlice(n.Outputs, func(output graph.Output) graph.Edge { return add(g, constantLike(n, output)) })
 }
@@ -184,8 +184,7 @@ func (s *specialiser) foldOnHost(g *graph.Graph, n *graph.Node, definition row.R
 	isFixed := func(e graph.Edge) bool {
 		return e.Output().Value != nil || e.Node.Op == graph.HandleOp && e.Node.State.IsTable && !e.Node.State.Mutable
 	}
-	if definition.Effect == row.Varies || writesState(n) || !all(n.Inputs, isFixed) ||
-		!all(n.Outputs, func(output graph.Output) bool { return output.DType.Valid() }) {
+	if definition.Effect == row.Varies || writesState(n) || !all(n.Inputs, isFixed) || !all(n.Outputs, isTensor) {
 		return nil
 	}
 	var results []*tensor.Tensor

@@ -82,11 +82,16 @@ func keepOnly(r *rewriter, n *graph.Node, args, outputs []int) {
 // slot is one argument or output of a node with bodies.
 type slot struct {
 	node  *graph.Node
-	side  bool
+	side  side
 	index int
 }
 
-const argument, output = false, true
+type side int
+
+const (
+	argument side = iota
+	output
+)
 
 type liveness struct {
 	nodes   map[*graph.Node]bool
@@ -152,10 +157,11 @@ func (l *liveness) markSlot(s slot) {
 	}
 	// A loop variable is an argument and an output at once.
 	if s.node.Op == graph.WhileOp && s.index < len(s.node.Outputs) {
-		l.markSlot(slot{s.node, !s.side, s.index})
+		l.markSlot(slot{s.node, argument, s.index})
+		l.markSlot(slot{s.node, output, s.index})
 	}
 }
 
-func (l *liveness) live(n *graph.Node, side bool, count int) []int {
+func (l *liveness) live(n *graph.Node, side side, count int) []int {
 	return positionsWhere(count, func(i int) bool { return l.slots[slot{n, side, i}] })
 }

@@ -1,10 +1,7 @@
 package graphpass
 
 import (
-	"cmp"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/graph"
@@ -20,9 +17,12 @@ import (
 type guard struct {
 	parent    *guard
 	predicate graph.Edge
-	side      int // the Switch's output: 0 for false, 1 for true
+	side      int
 	depth     int
 }
+
+// The outputs of a Switch.
+const falseSide, trueSide = 0, 1
 
 func (g *guard) level() int {
 	if g == nil {
@@ -152,61 +152,75 @@ func (r *conditionalRaiser) isPivot(n *graph.Node) bool {
 
 // raise makes one If, and turns the Merges into identities of its outputs.
 func (r *conditionalRaiser) raise(merges []*graph.Node) {
-	some := r.edgeGuard(merges[0].Inputs[0])
-	choice := derive(merges[0], graph.IfOp, []graph.Edge{some.predicate})
-	choice.Name = cmp.Or(strings.TrimSuffix(path.Dir(choice.Name), "."), "cond")
-	r.guardOf[choice] = some.parent
-
-	// Both branches take every argument. One that a plain Switch brings in is a value even if it was a reference.
-	type argument struct {
-		edge graph.Edge
-		ref  bool
+	either := *r.edgeGuard(merges[0].Inputs[0])
+	choice := derive(merges[0], graph.IfOp, []graph.Edge{either.predicate})
+	choice.Name, r.guardOf[choice] = scopeName(choice, "cond"), either.parent
+	args := branchArgs{choice: choice, positions: map[branchArg]int{}}
+	for _, side := range []int{trueSide, falseSide} {
+		either.side = side
+		choice.Bodies = append(choice.Bodies, r.branch(merges, r.guards[either], &args))
 	}
-	position := map[argument]int{}
-	var params [2][]*graph.Node
-	for _, side := range []int{1, 0} {
-		within := r.guards[guard{some.parent, some.predicate, side, some.depth}]
-		var results []graph.Edge
-		for _, merge := range merges {
-			taken := slices.IndexFunc(merge.Inputs, func(e graph.Edge) bool { return r.edgeGuard(e) == within })
-			index := constant(merge, tensors.Scalar(int32(taken)))
-			results, r.guardOf[index] = append(results, merge.Inputs[taken], index.Out(0)), within
-		}
-		branch := r.copier.extract(results, nil, func(e graph.Edge) (graph.Edge, bool) {
-			if r.guardOf[e.Node].level() >= within.depth {
-				return graph.Edge{}, false
-			}
-			if e.Index == graph.ControlIndex {
-				if !isSwitch(e.Node) {
-					choice.Control = append(choice.Control, e.Node)
-				}
-				return graph.Edge{}, true
-			}
-			arg := argument{e, e.Output().Ref}
-			isEntry := isSwitch(e.Node) && r.edgeGuard(e) == within
-			if isEntry {
-				arg.edge = e.Node.Inputs[0]
-				choice.Control = append(append(choice.Control, e.Node.Control...), r.predicateOrder(e.Node)...)
-			}
-			if _, known := position[arg]; !known {
-				position[arg], choice.Inputs = len(params[0]), append(choice.Inputs, arg.edge)
-				for i := range params {
-					params[i] = append(params[i], parameter(arg.edge.Node, graph.Output{Spec: e.Output().Spec, Ref: arg.ref}))
-				}
-			}
-			return params[side][position[arg]].Out(0), true
-		})
-		branch.Name = []string{"else", "then"}[side]
-		choice.Bodies = append(choice.Bodies, branch)
-	}
-	choice.Bodies[0].Params, choice.Bodies[1].Params = params[1], params[0]
+	choice.Bodies[0].Name, choice.Bodies[0].Params = "then", args.params[trueSide]
+	choice.Bodies[1].Name, choice.Bodies[1].Params = "else", args.params[falseSide]
 
+	isInside := func(n *graph.Node) bool { return r.guardOf[n].level() >= either.depth }
 	for _, merge := range merges {
 		first := len(choice.Outputs)
 		choice.Outputs = append(choice.Outputs, merge.Outputs...)
 		becomeIdentity(merge, choice.Out(first), choice.Out(first+1))
-		merge.Control = slices.DeleteFunc(merge.Control, func(n *graph.Node) bool { return r.guardOf[n].level() >= some.depth })
+		merge.Control = slices.DeleteFunc(merge.Control, isInside)
 	}
+}
+
+// branch copies what runs under one guard. For each Merge it returns a value, and that value's index.
+func (r *conditionalRaiser) branch(merges []*graph.Node, within *guard, args *branchArgs) *graph.Graph {
+	var results []graph.Edge
+	for _, merge := range merges {
+		taken := slices.IndexFunc(merge.Inputs, func(e graph.Edge) bool { return r.edgeGuard(e) == within })
+		index := constant(merge, tensors.Scalar(int32(taken)))
+		results, r.guardOf[index] = append(results, merge.Inputs[taken], index.Out(0)), within
+	}
+	choice := args.choice
+	return r.copier.extract(results, nil, func(e graph.Edge) (graph.Edge, bool) {
+		switch {
+		case r.guardOf[e.Node].level() >= within.depth:
+			return graph.Edge{}, false
+		case e.Index == graph.ControlIndex:
+			if !isSwitch(e.Node) {
+				choice.Control = append(choice.Control, e.Node)
+			}
+			return graph.Edge{}, true
+		case isSwitch(e.Node) && r.edgeGuard(e) == within:
+			choice.Control = append(append(choice.Control, e.Node.Control...), r.predicateOrder(e.Node)...)
+			return args.param(within.side, e.Node.Inputs[0], *e.Output()), true
+		}
+		return args.param(within.side, e, *e.Output()), true
+	})
+}
+
+// branchArgs gathers an If's arguments. Both branches take all of them.
+type branchArgs struct {
+	choice    *graph.Node
+	positions map[branchArg]int
+	params    [2][]*graph.Node // by side
+}
+
+// branchArg tells a reference that a RefSwitch brings in from its value, which a plain Switch does.
+type branchArg struct {
+	edge graph.Edge
+	ref  bool
+}
+
+// param returns the parameter by which one branch sees an edge from outside.
+func (a *branchArgs) param(side int, edge graph.Edge, seenAs graph.Output) graph.Edge {
+	arg := branchArg{edge, seenAs.Ref}
+	if _, known := a.positions[arg]; !known {
+		a.positions[arg], a.choice.Inputs = len(a.params[side]), append(a.choice.Inputs, edge)
+		for i := range a.params {
+			a.params[i] = append(a.params[i], parameter(edge.Node, seenAs))
+		}
+	}
+	return a.params[side][a.positions[arg]].Out(0)
 }
 
 // predicateOrder returns the copy of the predicate that a Switch reads, if there is one: it may have control inputs.

@@ -2,7 +2,6 @@ package graphpass
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 
@@ -28,6 +27,14 @@ func becomeIdentity(n *graph.Node, inputs ...graph.Edge) {
 	n.Op, n.Inputs = "IdentityN", inputs
 }
 
+// scopeName returns the name of the scope that a node is in, by which users know a loop or a conditional.
+func scopeName(n *graph.Node, fallback string) string {
+	if slash := strings.LastIndexByte(n.Name, '/'); slash > 0 {
+		return n.Name[:slash]
+	}
+	return fallback
+}
+
 // raiseLoops turns each TF1 loop into a While.
 func raiseLoops(top *graph.Graph) {
 	var c copier
@@ -38,6 +45,13 @@ func raiseLoops(top *graph.Graph) {
 		}
 		if len(loops) > 0 {
 			g.Nodes = graph.Needed(g.Roots(), nil)
+		}
+	})
+	// The later passes rely on a graph without cycles.
+	top.Walk(func(n *graph.Node) {
+		if isFlowOp(n, "NextIteration") {
+			diag.Throw(diag.At(diag.Errorf("it is not part of a whole loop").
+				WithHint("a feed or a fetch can't lie inside a loop"), "%s", n.Place()))
 		}
 	})
 }
@@ -86,7 +100,7 @@ func findLoops(g *graph.Graph) []*frameLoop {
 func (l *frameLoop) raise(c *copier) {
 	merges, enters := l.findVariables()
 	while := derive(l.condition, graph.WhileOp, nil)
-	while.Name = cmp.Or(strings.TrimSuffix(path.Dir(while.Name), "."), "while")
+	while.Name = scopeName(while, "while")
 
 	// Each variable is known inside the loop by its Merge, and each invariant by its Enter.
 	sources := slices.Concat(merges, enters)

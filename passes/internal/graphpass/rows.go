@@ -91,9 +91,10 @@ func unusedPrime(g *graph.Graph) int {
 		}
 	})
 	delete(numbers, 0)
-	candidates := slices.Collect(maps.Keys(numbers))
+	taken := slices.Collect(maps.Keys(numbers))
 	for prime := row.MaxPartial + 1; ; prime++ {
-		if big.NewInt(int64(prime)).ProbablyPrime(0) && !slices.ContainsFunc(candidates, func(n int) bool { return n%prime == 0 }) {
+		isMultiple := func(number int) bool { return number%prime == 0 }
+		if big.NewInt(int64(prime)).ProbablyPrime(0) && !slices.ContainsFunc(taken, isMultiple) {
 			return prime
 		}
 	}
@@ -104,8 +105,8 @@ type rowProof struct {
 	inner map[graph.Edge]int // see rows_layout.go
 }
 
-// require gives up the proof unless ok.
-func require(ok bool) {
+// insist gives up the proof unless ok.
+func insist(ok bool) {
 	if !ok {
 		diag.Throwf("the rows may depend on each other")
 	}
@@ -121,16 +122,21 @@ func (p *rowProof) run(s *specialiser, entry *program.Entry, batched []bool) []b
 	for i, inner := range p.followGraph(g, params) {
 		shape := g.Results[i].Output().Shape
 		outputs[i] = inner != 0
-		require(!outputs[i] || shape[0] == p.prime)
+		insist(!outputs[i] || shape[0] == p.prime)
 	}
 	return outputs
 }
 
 // holdsBatchSize reports whether an edge is a constant with an element that follows the batch size.
 func (p *rowProof) holdsBatchSize(e graph.Edge) bool {
-	known := fact{Output: *e.Output()}.elements()
-	return known != nil && !e.Output().Weight && slices.ContainsFunc(known.Values, p.follows)
+	if e.Output().Weight {
+		return false
+	}
+	known := constantElements(e)
+	return known != nil && slices.ContainsFunc(known.Values, p.follows)
 }
+
+func constantElements(e graph.Edge) *row.Partial { return outputFact(e).elements() }
 
 func (p *rowProof) follows(number int) bool { return number != 0 && number%p.prime == 0 }
 
@@ -153,24 +159,24 @@ var sizeCarriers = map[string]bool{
 // at another batch size.
 func (p *rowProof) checkBatchSizeUse(n *graph.Node, lowered *lowering) {
 	if n.IsConditional() {
-		require(!p.holdsBatchSize(n.Inputs[0]))
+		insist(!p.holdsBatchSize(n.Inputs[0]))
 		return
 	}
 	for i, input := range n.Inputs {
-		if position, ok := shapeInputs[n.Op]; p.holdsBatchSize(input) && !(ok && position == i) {
-			require(p.carriesSize(n, i))
-		}
+		position, setsShape := shapeInputs[n.Op]
+		isMessage := n.Op == "Assert" && i > 0
+		insist(!p.holdsBatchSize(input) || setsShape && position == i || isMessage || p.carriesSize(n, i))
 	}
 	hasRows := func(e graph.Edge) bool { return p.batchAxis(e.Output().Shape) >= 0 }
 	switch {
 	case !slices.ContainsFunc(n.Inputs, hasRows):
 	case n.Op == "Squeeze": // without axes, it would drop a batch of 1
-		require(len(n.Attrs.Ints("squeeze_dims")) > 0)
+		insist(len(n.Attrs.Ints("squeeze_dims")) > 0)
 	case n.Op == "StridedSlice": // x[:1000] is all of x here, but not of a larger batch
-		require(takesWholeAxis(n, p.batchAxis(n.Inputs[0].Output().Shape)))
+		insist(takesWholeAxis(n, p.batchAxis(n.Inputs[0].Output().Shape)))
 	}
 	if n.IsConstant() && slices.ContainsFunc(n.Inputs, hasRows) {
-		require(lowered != nil)
+		insist(lowered != nil)
 		p.followCode(lowered.code, mapSlice(lowered.code.Params, func(v *ir.Value) int { return p.outermost(v.Shape()) }))
 	}
 }
@@ -182,8 +188,9 @@ func (p *rowProof) carriesSize(n *graph.Node, input int) bool {
 		return false
 	}
 	if n.Op == "Equal" || n.Op == "NotEqual" {
-		x, y := fact{Output: *n.Inputs[0].Output()}.elements(), fact{Output: *n.Inputs[1].Output()}.elements()
-		return slices.EqualFunc(x.Values, y.Values, func(a, b int) bool { return a == b || !p.follows(a) && !p.follows(b) })
+		x, y := constantElements(n.Inputs[0]), constantElements(n.Inputs[1])
+		alike := func(a, b int) bool { return a == b || !p.follows(a) && !p.follows(b) }
+		return x != nil && y != nil && slices.EqualFunc(x.Values, y.Values, alike)
 	}
 	fromAll, isCarrier := sizeCarriers[n.Op]
 	dtype := n.Outputs[0].DType
@@ -192,7 +199,7 @@ func (p *rowProof) carriesSize(n *graph.Node, input int) bool {
 
 // takesWholeAxis reports whether a StridedSlice takes all of an axis, whatever its size.
 func takesWholeAxis(n *graph.Node, axis int) bool {
-	begin, strides := fact{Output: *n.Inputs[1].Output()}.elements(), fact{Output: *n.Inputs[3].Output()}.elements()
+	begin, strides := constantElements(n.Inputs[1]), constantElements(n.Inputs[3])
 	if !strides.Complete() {
 		return false
 	}
@@ -202,7 +209,8 @@ func takesWholeAxis(n *graph.Node, axis int) bool {
 	})
 	// The entries after an ellipsis address the last axes.
 	position := axis
-	if ellipsis := slices.IndexFunc(entries, func(entry int) bool { return has("ellipsis_mask", entry) }); ellipsis >= 0 && axis >= ellipsis {
+	ellipsis := slices.IndexFunc(entries, func(entry int) bool { return has("ellipsis_mask", entry) })
+	if ellipsis >= 0 && axis >= ellipsis {
 		position = max(ellipsis, axis+len(entries)-len(n.Inputs[0].Output().Shape))
 	}
 	if position >= len(entries) || has("ellipsis_mask", entries[position]) {

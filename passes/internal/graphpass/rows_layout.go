@@ -6,6 +6,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/ops"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -18,7 +19,7 @@ import (
 // batchAxis returns the batch axis of a shape, or -1.
 func (p *rowProof) batchAxis(shape tensor.Shape) int {
 	axis := slices.IndexFunc(shape, p.follows)
-	require(axis < 0 || !p.follows(shape[axis]/p.prime) && !slices.ContainsFunc(shape[axis+1:], p.follows))
+	insist(axis < 0 || !p.follows(shape[axis]/p.prime) && !slices.ContainsFunc(shape[axis+1:], p.follows))
 	return axis
 }
 
@@ -37,15 +38,15 @@ func (p *rowProof) followGraph(g *graph.Graph, params []int) []int {
 	}
 	innerOn := func(e graph.Edge) int { return p.inner[e] }
 	asData := func(e graph.Edge) int {
-		require(!p.holdsBatchSize(e))
+		insist(!p.holdsBatchSize(e))
 		return p.inner[e]
 	}
 	for _, n := range g.Nodes {
-		require(n.Failure == nil && all(n.Outputs, func(o graph.Output) bool { return o.Static() || o.DType == graph.Resource }))
+		insist(n.Failure == nil && !hasDynamicOutput(n))
 		var results []int
 		switch {
 		case n.State != nil:
-			require(n.Op == graph.HandleOp && !n.State.Mutable)
+			insist(n.Op == graph.HandleOp && !n.State.Mutable)
 		case len(n.Bodies) > 0:
 			results = followControl(n.Op == graph.WhileOp, len(n.Bodies), mapSlice(n.Inputs, asData), len(n.Outputs),
 				func(body int, args []int) []int { return p.followGraph(n.Bodies[body], args) })
@@ -53,8 +54,8 @@ func (p *rowProof) followGraph(g *graph.Graph, params []int) []int {
 			results = p.followCode(n.Code, mapSlice(n.Inputs, innerOn))
 		case n.IsConstant():
 			results = mapSlice(n.Outputs, p.followConstant)
-		case n.Why == whyStrings:
-			lowered := diag.Must(lower(row.SiteOf(n), mapSlice(n.Inputs, func(e graph.Edge) fact { return fact{Output: *e.Output()} })))
+		case hasLowering(n): // but it is on the host, as one that moves strings is
+			lowered := diag.Must(lower(row.SiteOf(n), mapSlice(n.Inputs, outputFact)))
 			results = p.followCode(lowered.code, mapSlice(ir.Pick(n.Inputs, lowered.args), innerOn))
 		default:
 			results = p.followHostOp(n)
@@ -66,9 +67,14 @@ func (p *rowProof) followGraph(g *graph.Graph, params []int) []int {
 	return mapSlice(g.Results, asData)
 }
 
+func hasLowering(n *graph.Node) bool {
+	definition, _ := ops.Lookup(n.Op)
+	return definition.Lower != nil
+}
+
 func (p *rowProof) followConstant(output graph.Output) int {
 	inner := p.outermost(output.Shape)
-	require(inner == 0 || !output.Weight && tensors.Uniform(diag.Must(output.Value.Tensor())))
+	insist(inner == 0 || !output.Weight && tensors.Uniform(diag.Must(output.Value.Tensor())))
 	return inner
 }
 
@@ -76,13 +82,13 @@ func (p *rowProof) followConstant(output graph.Output) int {
 // the choice of a branch and the number of trips can't depend on the rows.
 func followControl(isLoop bool, bodies int, args []int, outputs int, follow func(body int, args []int) []int) []int {
 	if isLoop {
-		require(follow(0, args)[0] == 0 && slices.Equal(follow(1, args), args[:outputs]))
+		insist(follow(0, args)[0] == 0 && slices.Equal(follow(1, args), args[:outputs]))
 		return args[:outputs]
 	}
-	require(args[0] == 0)
+	insist(args[0] == 0)
 	results := follow(0, args[1:])
 	for body := 1; body < bodies; body++ {
-		require(slices.Equal(follow(body, args[1:]), results))
+		insist(slices.Equal(follow(body, args[1:]), results))
 	}
 	return results
 }
@@ -98,15 +104,15 @@ var elementwiseHostOps = map[string]int{
 
 func (p *rowProof) followHostOp(n *graph.Node) []int {
 	position, isElementwise := elementwiseHostOps[n.Op]
-	require(isElementwise)
+	insist(isElementwise)
 	for i, input := range n.Inputs {
-		require(i == position || p.inner[input] == 0)
+		insist(i == position || p.inner[input] == 0)
 	}
 	input := n.Inputs[position]
 	return mapSlice(n.Outputs, func(output graph.Output) int {
 		from := input.Output().Shape
-		require(len(output.Shape) >= len(from) && output.Shape[:len(from)].Equal(from))
-		require(p.batchAxis(output.Shape) == p.batchAxis(from))
+		insist(len(output.Shape) >= len(from) && output.Shape[:len(from)].Equal(from))
+		insist(p.batchAxis(output.Shape) == p.batchAxis(from))
 		return p.inner[input]
 	})
 }
@@ -125,13 +131,13 @@ func (p *rowProof) followCode(f *ir.Func, params []int) []int {
 			tuples[v] = followControl(v.Op == ir.While, len(v.Bodies), args, len(v.Type.Tuple),
 				func(body int, args []int) []int { return p.followCode(v.Bodies[body], args) })
 		case ir.For:
-			require(!p.follows(v.Bodies[0].Params[0].Range.Len()))
+			insist(!p.follows(v.Bodies[0].Params[0].Range.Len()))
 			tuples[v] = p.followCode(v.Bodies[0], append([]int{0}, args...))
-			require(slices.Equal(tuples[v], args[:v.Count]))
+			insist(slices.Equal(tuples[v], args[:v.Count]))
 		case ir.Result:
 			inner[v.ID] = tuples[v.Args[0]][v.Index]
 		default:
-			require(!v.Type.IsTuple())
+			insist(!v.Type.IsTuple())
 			inner[v.ID] = p.followValue(v, args)
 		}
 	}
@@ -143,23 +149,23 @@ func (p *rowProof) followValue(v *ir.Value, args []int) int {
 	if !slices.ContainsFunc(args, func(inner int) bool { return inner != 0 }) {
 		// A batch axis may only appear where the value is the same all along it.
 		isSpread := v.Op == ir.Broadcast || v.Op == ir.Iota && v.Axis != axis
-		require(axis < 0 || isSpread)
+		insist(axis < 0 || isSpread)
 		return p.outermost(v.Shape())
 	}
-	require(axis >= 0)
+	insist(axis >= 0)
 	if v.Op == ir.Reshape {
 		from := v.Args[0].Shape()
 		stride, step := args[0]*from[p.batchAxis(from)+1:].Size(), v.Shape()[axis+1:].Size()
-		require(step > 0 && stride > 0 && stride%step == 0 && v.Shape()[axis]%(stride/step*p.prime) == 0)
+		insist(step > 0 && stride > 0 && stride%step == 0 && v.Shape()[axis]%(stride/step*p.prime) == 0)
 		return stride / step
 	}
 
 	// An op that slices, pads, joins, reduces or contracts the batch axis changes its size or loses it.
 	inner := slices.Max(args)
 	for i, arg := range v.Args {
-		require(args[i] == 0 || args[i] == inner && arg.Shape()[p.batchAxis(arg.Shape())] == v.Shape()[axis])
+		insist(args[i] == 0 || args[i] == inner && arg.Shape()[p.batchAxis(arg.Shape())] == v.Shape()[axis])
 	}
-	require(p.keepsRowsApart(v, args, axis))
+	insist(p.keepsRowsApart(v, args, axis))
 	return inner
 }
 

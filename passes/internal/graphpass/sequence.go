@@ -15,13 +15,13 @@ import (
 func sequence(top *graph.Graph) {
 	eachBodyFirst(top, func(g *graph.Graph) {
 		g.Nodes = graph.Needed(g.Roots(), nil)
-		writesBefore := map[*graph.Node]int{} // the most writes on a path that ends with the node
+		// Twice the most writes on a path that leads to the node, and one more if it is a write itself.
+		writesBefore := map[*graph.Node]int{}
 		for _, n := range g.Nodes {
 			writes := 0
 			for edge := range n.Dependencies {
 				writes = max(writes, writesBefore[edge.Node])
 			}
-			// A write sorts after the other nodes that have as many writes before them.
 			writes += writes % 2
 			if contains(n, writesState) {
 				writes++
@@ -32,7 +32,8 @@ func sequence(top *graph.Graph) {
 			n.Control = nil
 		}
 		if len(writesBefore) > 0 {
-			slices.SortStableFunc(g.Nodes, func(a, b *graph.Node) int { return cmp.Compare(writesBefore[a], writesBefore[b]) })
+			byWrites := func(a, b *graph.Node) int { return cmp.Compare(writesBefore[a], writesBefore[b]) }
+			slices.SortStableFunc(g.Nodes, byWrites)
 		}
 		g.Targets = nil
 	})

@@ -64,7 +64,7 @@ func refusal(n *graph.Node) string {
 		return definition.Refusal
 	case isUnfed(n):
 		return "it needs a value, but is not an input of the signature"
-	case isSwitch(n), isFlowOp(n, "Merge"), isFlowOp(n, "Enter"), isFlowOp(n, "Exit"), isFlowOp(n, "NextIteration"):
+	case isSwitch(n), isFlowOp(n, "Merge"), isFlowOp(n, "Enter"), isFlowOp(n, "Exit"):
 		return "it is not part of a whole loop or conditional"
 	case (hasRow || isRead || writesState(n)) && takesHandle && n.Inputs[0].Node.Op != graph.HandleOp:
 		return "which variable or table it uses is decided at run time"
@@ -74,8 +74,8 @@ func refusal(n *graph.Node) string {
 		return "it is a custom op, or newer than TensorFlow 2.19"
 	case !hasRow, takesHandle && n.Inputs[0].Node.State != nil && !n.Inputs[0].Node.State.IsTable:
 		return "kiln does not implement it"
-	case definition.Effect == row.ReadsFile && n.Failure == nil:
-		return "it would read a file at each call"
+	case definition.Effect == row.ReadsFile:
+		return "it reads a file, and only the model's own assets can be compiled in"
 	}
 	return ""
 }
@@ -112,9 +112,11 @@ func unsupportedError(p *program.Program, signatures []string, uses []program.Op
 func checkMustCompile(top *graph.Graph) {
 	top.Walk(func(n *graph.Node) {
 		if n.MustCompile != "" && program.RunsOnHost(n) {
-			err := diag.Errorf("function %q has jit_compile=True, but this node can't be compiled: %s", n.MustCompile, n.Why).
-				WithHint("to run such nodes on the host, add --disable-pass check-must-compile")
-			diag.Throw(diag.At(err, "%s", n.Place()))
+			diag.Throw(&diag.Error{
+				Where: n.Place(),
+				Text:  fmt.Sprintf("function %q has jit_compile=True, but this node can't be compiled: %s", n.MustCompile, n.Why),
+				Hint:  "to run such nodes on the host, add --disable-pass check-must-compile",
+			})
 		}
 	})
 }

@@ -17,6 +17,7 @@ func (u *unionFind[T]) find(item T) T {
 	}
 }
 
+// join merges two sets. The item that stood for the first stands for both.
 func (u *unionFind[T]) join(a, b T) {
 	if u.parent == nil {
 		u.parent = map[T]T{}

@@ -125,7 +125,8 @@ func (t *threader) threadThrough(n *graph.Node, values map[*graph.State]graph.Ed
 		firstArg = len(n.Outputs)
 	}
 	firstInput := firstArg + len(n.Inputs) - len(n.Args())
-	n.Inputs = slices.Insert(n.Inputs, firstInput, mapSlice(variables, func(v *graph.State) graph.Edge { return values[v] })...)
+	current := mapSlice(variables, func(v *graph.State) graph.Edge { return values[v] })
+	n.Inputs = slices.Insert(n.Inputs, firstInput, current...)
 	for i, body := range n.Bodies {
 		params := mapSlice(variables, func(v *graph.State) *graph.Node {
 			return parameter(v.Maker, graph.Output{Spec: anyValueOf(v)})
@@ -133,11 +134,8 @@ func (t *threader) threadThrough(n *graph.Node, values map[*graph.State]graph.Ed
 		body.Params = slices.Insert(body.Params, firstArg, params...)
 		first := mapSlice(params, func(param *graph.Node) graph.Edge { return param.Out(0) })
 		last := t.run(body, newRewriter(), variables, first)
-		if n.Op != graph.WhileOp || i == 1 {
+		if n.Op != graph.WhileOp || i == 1 { // no condition writes a variable: see rotateLoops
 			body.Results = append(body.Results, last...)
-		} else if !slices.Equal(first, last) {
-			diag.Throw(diag.At(diag.Errorf("the loop's condition writes a variable").
-				WithHint("move the write into the loop's body"), "%s", n.Place()))
 		}
 	}
 	for _, variable := range variables {
