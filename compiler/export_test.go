@@ -1,0 +1,3 @@
+package compiler
+
+func init() { verifyEveryPass = true }
