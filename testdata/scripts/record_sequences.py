@@ -39,12 +39,16 @@ def table_steps(version: str, maker: Case, keys: Array, values: Array, default: 
     find, size = Case(f"LookupTableFind{version}", CARRIED, keys, default), Case(f"LookupTableSize{version}", CARRIED)
     insert = f"LookupTableInsert{version}"
     steps = [maker, find, Case(insert, CARRIED, keys[:4], values[:4]), find, size]
-    steps += [Case(insert, CARRIED, keys[3:5], values[4:]), Case(insert, CARRIED, keys[:2], values[:3], fails=True), find]
+    steps += [
+        Case(insert, CARRIED, keys[3:5], values[4:]),
+        Case(insert, CARRIED, keys[:2], values[:3], fails=True),
+        find,
+    ]
     if version:
         steps += [Case("LookupTableRemoveV2", CARRIED, keys[[0, 5, 2]]), find, size]
         steps += [Case(insert, CARRIED, keys[5:], values[:1]), find]
     if "Dense" not in maker.op:
-        types = {"Tkeys": maker.attrs["key_dtype"], "Tvalues": maker.attrs["value_dtype"]}
+        types: dict[str, Any] = {"Tkeys": maker.attrs["key_dtype"], "Tvalues": maker.attrs["value_dtype"]}
         steps += [Case(f"LookupTableExport{version}", CARRIED, **types), Case(find.op, CARRIED, keys, values)]
         steps += [Case(f"LookupTableImport{version}", CARRIED, keys[:2], values[2:4]), find, size]
     return steps
@@ -55,14 +59,14 @@ def mutable_tables(d: Draw) -> Iterator[list[Case]]:
     for template, version in (("{}", ""), ("{}V2", "V2"), ("Anonymous{}", "V2")):
         scalars = Case(template.format("MutableHashTable"), key_dtype=tf.string, value_dtype=tf.float32)
         yield table_steps(version, scalars, names, d(6), d())
-        types = {"key_dtype": tf.int64, "value_dtype": tf.string, "value_shape": [6]}
+        types: dict[str, Any] = {"key_dtype": tf.int64, "value_dtype": tf.string, "value_shape": [6]}
         vectors = Case(template.format("MutableHashTableOfTensors"), **types)
         yield table_steps(version, vectors, numbers, d(6, 6, dtype="string"), d(6, dtype="string"))
         if not version:
             continue  # TensorFlow can no longer run the first version of the dense table
         reserved = longs(-8), longs(-9)
         dense = Case(template.format("MutableDenseHashTable"), *reserved, value_dtype=tf.int32, initial_num_buckets=8)
-        steps = table_steps(version, dense, numbers, d(6, dtype="int32"), np.int32(-1))
+        steps = table_steps(version, dense, numbers, d(6, dtype="int32"), array(-1, "int32"))
         yield [*steps, Case(steps[1].op, CARRIED, longs([-8]), -1, fails=True)]
     pairs = Case("MutableDenseHashTableV2", longs([0, 0]), longs([0, 1]), value_dtype=tf.float32, value_shape=[3])
     yield table_steps("V2", pairs, np.stack([numbers, numbers + 2], 1), d(6, 3), d(3))
@@ -127,7 +131,7 @@ def variants(d: Draw) -> Iterator[list[Case]]:
     inner = row_splits(d, outer[-1])
     for batched in (False, True):
         for splits, values in (((outer, inner), d(inner[-1], 2)), ((outer,), d(outer[-1], dtype="string"))):
-            ranks = {"input_ragged_rank": len(splits) - batched, "output_ragged_rank": len(splits)}
+            ranks: dict[str, Any] = {"input_ragged_rank": len(splits) - batched, "output_ragged_rank": len(splits)}
             yield [
                 Case("RaggedTensorToVariant", splits, values, batched_input=batched),
                 Case("RaggedTensorFromVariant", CARRIED, Tvalues=tf.as_dtype(values.dtype), **ranks),
@@ -139,7 +143,7 @@ def variants(d: Draw) -> Iterator[list[Case]]:
 
 def repeated_draws(d: Draw) -> Iterator[list[Case]]:
     """A step that is the very same object as the one before runs that node again."""
-    seeds = {"seed": 5, "seed2": 6}
+    seeds: dict[str, Any] = {"seed": 5, "seed2": 6}
     yield [Case("RandomUniform", [3], dtype=tf.float32, **seeds)] * 3
     yield [Case("TruncatedNormal", [5], dtype=tf.float32, **seeds)] * 2
     yield [Case("RandomShuffle", d.ints(0, 99, [6]), **seeds)] * 3
@@ -187,7 +191,8 @@ def describe(step: Case, op: tf.Operation, results: list[Array]) -> dict[str, An
 
 def record(steps: list[Case], folder: Path) -> Iterator[dict[str, Any]]:
     """An anonymous table lasts for one run, so each step is run in a new session, after those that succeeded."""
-    carried, done = None, []
+    carried = None
+    done: list[tf.Operation] = []
     feeds: dict[tf.Tensor, Array] = {}
     for i, step in enumerate(steps):
         runs = 1 + i if step is steps[0] else 1

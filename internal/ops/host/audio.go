@@ -42,15 +42,17 @@ func (f framing) frames(samples int) int {
 	return 1 + (samples-f.window)/f.stride
 }
 
-// spectrumPlan holds a Hann window, and e^(-πik/half) for k up to half.
 type spectrumPlan struct {
-	weights []float64
-	roots   []complex128
+	weights []float64    // a Hann window
+	places  []int32      // where each sample goes among the parts of the transform's bit-reversed input
+	roots   []complex128 // e^(-πik/half), for k up to half
 }
 
 func (f framing) plan() *spectrumPlan {
 	p := &spectrumPlan{weights: make([]float64, f.window), roots: make([]complex128, f.half()+1)}
 	for i := range p.weights {
+		reversed := bits.Reverse(uint(i/2)) >> (bits.LeadingZeros(uint(f.half())) + 1)
+		p.places = append(p.places, int32(2*int(reversed)+i%2))
 		p.weights[i] = 0.5 - float64(0.5*mathx.Cos(mathx.Float64, 2*math.Pi*float64(i)/float64(f.window)))
 	}
 	for k := range p.roots {
@@ -65,24 +67,40 @@ func rotate(a, b complex128) complex128 {
 	return complex(float64(real(a)*real(b))-float64(imag(a)*imag(b)), float64(real(a)*imag(b))+float64(imag(a)*real(b)))
 }
 
+// transform is an FFT of bit-reversed values. It takes two radix-2 steps in each pass.
+func (p *spectrumPlan) transform(work []complex128) {
+	span := 1
+	if bits.TrailingZeros(uint(len(work)))%2 == 1 {
+		for i := 1; i < len(work); i += 2 {
+			work[i-1], work[i] = work[i-1]+work[i], work[i-1]-work[i]
+		}
+		span = 2
+	}
+	for ; span < len(work); span *= 4 {
+		step := len(work) / (2 * span)
+		for k := range span {
+			once, twice := p.roots[k*step], p.roots[2*k*step]
+			thrice := rotate(once, twice)
+			for i := k; i < len(work); i += 4 * span {
+				a, b := work[i], rotate(work[i+span], twice)
+				c, d := rotate(work[i+2*span], once), rotate(work[i+3*span], thrice)
+				turned := complex(imag(c)-imag(d), real(d)-real(c))
+				work[i], work[i+span], work[i+2*span], work[i+3*span] = a+b+(c+d), a-b+turned, a+b-(c+d), a-b-turned
+			}
+		}
+	}
+}
+
 // power writes the squared spectrum of signal[0], signal[stride] and so on. It transforms the even and
 // the odd samples at once, as the two parts of work.
 func (p *spectrumPlan) power(out, signal []float32, stride int, work []complex128) {
 	half := len(work)
 	clear(work)
-	parts, unused := tensors.View[float64](tensors.BytesOf(work)), bits.LeadingZeros(uint(half))+1
+	parts := tensors.View[float64](tensors.BytesOf(work))
 	for i, weight := range p.weights {
-		parts[2*(bits.Reverse(uint(i/2))>>unused)+uint(i%2)] = float64(signal[i*stride]) * weight
+		parts[p.places[i]] = float64(signal[i*stride]) * weight
 	}
-	for span := 1; span < half; span *= 2 {
-		for k := range span {
-			root := p.roots[k*(half/span)]
-			for i := k; i+span < len(work); i += 2 * span {
-				even, odd := work[i], rotate(work[i+span], root)
-				work[i], work[i+span] = even+odd, even-odd
-			}
-		}
-	}
+	p.transform(work)
 	for k, root := range p.roots {
 		z, mirror := work[k&(half-1)], work[(half-k)&(half-1)]
 		even := complex(real(z)+real(mirror), imag(z)-imag(mirror))
@@ -143,6 +161,21 @@ func newMelFilters(low, high float64, filters, bins, rate int) *melFilters {
 	return m
 }
 
+// logOfEnergy is the logarithm of a positive number to 11 digits, with the same bits on every machine.
+// mathx.Log would take most of the op's time.
+func logOfEnergy(x float64) float64 {
+	if !isFinite(x) {
+		return x
+	}
+	fraction, exponent := math.Frexp(x)
+	z := (fraction - math.Sqrt2/2) / (fraction + math.Sqrt2/2)
+	series := 0.0 // of 2·atanh(z)/z
+	for _, coefficient := range [...]float64{2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2} {
+		series = float64(series*(z*z)) + coefficient
+	}
+	return float64(z*series) + float64((float64(exponent)-0.5)*math.Ln2)
+}
+
 // logEnergies uses a slice with a spare element at both ends, and returns the rest of it.
 func (m *melFilters) logEnergies(power []float32, padded []float64) []float64 {
 	const floor = 1e-12
@@ -155,7 +188,7 @@ func (m *melFilters) logEnergies(power []float32, padded []float64) []float64 {
 	}
 	energies := padded[1 : len(padded)-1]
 	for i, energy := range energies {
-		energies[i] = mathx.Log(mathx.Float64, max(energy, floor))
+		energies[i] = logOfEnergy(max(energy, floor))
 	}
 	return energies
 }

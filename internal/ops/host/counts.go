@@ -12,7 +12,8 @@ import (
 
 var countOps = rowsByNames(row.Table{
 	"Bincount DenseBincount": {
-		Lower: row.Single(lowerBincount), Host: bincount(denseBatch, 1), Why: whyDataInputs, Infer: inferBincount(denseBatchFacts, 1),
+		Lower: row.Single(lowerBincount), Host: bincount(denseBatch, 1), Why: whyDataInputs,
+		Infer: inferBincount(denseBatchFacts, 1),
 	},
 	"SparseBincount": {Host: bincount(sparseBatch, 3), Why: whySparse, Infer: inferBincount(sparseBatchFacts, 3)},
 	"RaggedBincount": {Host: bincount(raggedBatch, 2), Why: whyRagged, Infer: inferBincount(raggedBatchFacts, 2)},

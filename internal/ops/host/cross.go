@@ -64,7 +64,8 @@ func crossSplits(columns []crossColumn) []int64 {
 	ensure(len(columns) > 0, "there is nothing to cross")
 	splits, counts := make([]int64, len(columns[0].splits)), make(tensor.Shape, len(columns))
 	for _, column := range columns {
-		ensure(len(column.splits) == len(splits), "the inputs' batch sizes differ: %d and %d", len(splits)-1, len(column.splits)-1)
+		ensure(len(column.splits) == len(splits), "the inputs' batch sizes differ: %d and %d",
+			len(splits)-1, len(column.splits)-1)
 	}
 	for r := range len(splits) - 1 {
 		for i, column := range columns {

@@ -90,7 +90,8 @@ func decodeRaw(c *row.Call) []row.Value {
 	input, length := c.Strings(0), 0
 	for i, text := range input {
 		if length = len(input[0]); len(text) != length {
-			diag.Throwf("all strings must have one length, but string %d has %d bytes and the first has %d", i, len(text), length)
+			diag.Throwf("all strings must have one length, but string %d has %d bytes and the first has %d",
+				i, len(text), length)
 		}
 	}
 	return reinterpret(c, length)

@@ -164,7 +164,8 @@ func layoutOfParseSequenceExampleV2(site row.Site) *exampleLayout {
 }
 
 func layoutOfParseSingleSequenceExample(site row.Site) *exampleLayout {
-	keys := countTypes(site, "context_sparse_types", "Tcontext_dense", "feature_list_sparse_types", "feature_list_dense_types")
+	keys := countTypes(site, "context_sparse_types", "Tcontext_dense",
+		"feature_list_sparse_types", "feature_list_dense_types")
 	l := &exampleLayout{keyInputs: inputRange(2, keys), optionalInput: 1}
 	l.addFeatures(site, "context_", 2+keys)
 	l.addLists(site, 1)

@@ -84,6 +84,7 @@ func TestInferKeepsTheBatchSize(t *testing.T) {
 		return row.Fact{Spec: tensor.Spec{Shape: tensor.Shape{len(sizes)}}, Known: row.PartialOfShape(sizes)}
 	}
 	indices, values := shaped(unknown, 2), shaped(unknown)
+	anyRowsOfFive := row.Fact{Spec: shaped(2).Spec, Known: &row.Partial{Values: []int{-1, 5}, Known: []bool{true, true}}}
 	features := graph.Attrs{
 		"sparse_types": []tensor.DType{tensor.String}, "Tdense": []tensor.DType{tensor.Float32},
 		"dense_shapes": []graph.ShapeAttr{{Dims: tensor.Shape{3}}}, "ragged_value_types": []tensor.DType{tensor.Int64},
@@ -107,7 +108,7 @@ func TestInferKeepsTheBatchSize(t *testing.T) {
 		{"SparseSegmentMean", nil, []row.Fact{shaped(unknown, 16), values, values}, []row.Fact{shaped(unknown, 16)}},
 		{
 			"RaggedTensorToTensor", graph.Attrs{"row_partition_types": []string{"ROW_SPLITS"}},
-			[]row.Fact{{Spec: shaped(2).Spec, Known: &row.Partial{Values: []int{-1, 5}, Known: []bool{true, true}}}, values, shaped(), shaped(9)},
+			[]row.Fact{anyRowsOfFive, values, shaped(), shaped(9)},
 			[]row.Fact{shaped(8, 5)},
 		},
 		{"Unique", nil, []row.Fact{shaped(8)}, []row.Fact{values, shaped(8)}},
@@ -124,8 +125,10 @@ func TestInferKeepsTheBatchSize(t *testing.T) {
 
 func TestAssertQuotesItsData(t *testing.T) {
 	c := &opstest.Case{
-		Site:     siteOf("Assert", nil, nil),
-		Inputs:   []*tensor.Tensor{tensors.Scalar(false), tensors.Scalar("ids must be small"), tensors.Vector([]int32{7, 8})},
+		Site: siteOf("Assert", nil, nil),
+		Inputs: []*tensor.Tensor{
+			tensors.Scalar(false), tensors.Scalar("ids must be small"), tensors.Vector([]int32{7, 8}),
+		},
 		Constant: []bool{false, true, false},
 	}
 	_, err := c.Run(t.Context())
@@ -158,7 +161,8 @@ func TestEncodePngKeepsPixels(t *testing.T) {
 func TestRecoveredJpegKeepsItsFirstRows(t *testing.T) {
 	c := firstCase("DecodeJpeg")
 	whole := tensors.Data[string](c.Inputs[0])[0]
-	pixels, err := runOne("DecodeJpeg", graph.Attrs{"try_recover_truncated": true}, tensor.Uint8, tensors.Scalar(whole[:len(whole)-20]))
+	cut := tensors.Scalar(whole[:len(whole)-20])
+	pixels, err := runOne("DecodeJpeg", graph.Attrs{"try_recover_truncated": true}, tensor.Uint8, cut)
 	require.NoError(t, err)
 	intact := 14 * c.Want[0].Shape()[1:].Size()
 	assert.Equal(t, c.Want[0].Bytes()[:intact], pixels.Bytes()[:intact])

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -85,7 +86,7 @@ func asString(site row.Site) func(*row.Call) []row.Value {
 	format := numberFormat{
 		flag: site.Str("fill"), width: max(site.Int("width"), 0), precision: site.Int("precision"), verb: 'f',
 	}
-	ensure(len(format.flag) <= 1 && strings.Contains(" +-0#", format.flag), "fill %q is not supported", format.flag)
+	ensure(slices.Contains([]string{"", " ", "+", "-", "0", "#"}, format.flag), "fill %q is not supported", format.flag)
 	ensure(max(format.width, format.precision) <= longest, "width and precision must be at most %d", longest)
 	if format.precision < 0 {
 		format.precision = defaultPrecision
@@ -188,7 +189,8 @@ func (f numberFormat) pad(text []byte, start int, digits bool) []byte {
 func stringFormat(site row.Site) func(*row.Call) []row.Value {
 	pieces, edge := strings.Split(site.Str("template"), site.Str("placeholder")), site.Int("summarize")
 	return func(c *row.Call) []row.Value {
-		ensure(len(pieces) == len(c.Inputs)+1, "the template has %d placeholders for %d inputs", len(pieces)-1, len(c.Inputs))
+		ensure(len(pieces) == len(c.Inputs)+1, "the template has %d placeholders for %d inputs",
+			len(pieces)-1, len(c.Inputs))
 		var text strings.Builder
 		for i, piece := range pieces {
 			text.WriteString(piece)

@@ -203,7 +203,8 @@ func raggedGather(c *row.Call) []row.Value {
 	indices, splitsType := c.In(len(c.Inputs)-1), outputType(c.Site, 0)
 	var outputs []row.Value
 	for axis := 1; axis < len(indices.Shape()); axis++ {
-		outputs = append(outputs, indexVector(uniformSplits(indices.Shape()[:axis].Size(), indices.Shape()[axis]), splitsType))
+		splits := uniformSplits(indices.Shape()[:axis].Size(), indices.Shape()[axis])
+		outputs = append(outputs, indexVector(splits, splitsType))
 	}
 	ranges := make([][2]int64, indices.Shape().Size())
 	for i, index := range tensors.Int64s(indices) {

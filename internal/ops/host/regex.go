@@ -37,7 +37,8 @@ func compilePattern(source string, wholeText bool) *pattern {
 	}
 	p := &pattern{source: source}
 	if wholeText {
-		tree = &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{{Op: syntax.OpBeginText}, tree, {Op: syntax.OpEndText}}}
+		anchored := []*syntax.Regexp{{Op: syntax.OpBeginText}, tree, {Op: syntax.OpEndText}}
+		tree = &syntax.Regexp{Op: syntax.OpConcat, Sub: anchored}
 	} else if p.repeated = tree.Op == syntax.OpPlus && tree.Flags&syntax.NonGreedy == 0; p.repeated {
 		p.class = asciiClass(tree.Sub[0])
 	} else {

@@ -2,6 +2,8 @@ package host
 
 import (
 	"math"
+	"math/bits"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/ops/row"
@@ -10,7 +12,9 @@ import (
 )
 
 var selectionOps = rowsByNames(row.Table{
-	"Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2": {Host: row.Simple(unique), Why: whyDataShape, Infer: inferUnique},
+	"Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2": {
+		Host: row.Simple(unique), Why: whyDataShape, Infer: inferUnique,
+	},
 
 	"Where":            {Host: row.Simple(where), Why: whyDataShape, Infer: inferWhere},
 	"ListDiff":         {Host: row.Simple(listDiff), Why: whyDataShape, Infer: vectorOutputs},
@@ -52,12 +56,12 @@ func inferWhere(n *row.Inference) { n.SetShape(0, unknown, rankOf(n.In(0))) }
 func identify(t *tensor.Tensor) (ids, firsts []int) {
 	switch dtype := t.DType(); {
 	case dtype == tensor.String:
-		return identifyKeys(tensors.Data[string](t))
+		return identifyTexts(tensors.Data[string](t))
 	case dtype.IsComplex():
 		parts, _ := identify(row.ToIR(t))
 		return identifyRows(parts, t.Shape().Size())
 	case !dtype.IsFloat():
-		return identifyKeys(tensors.Int64s(t))
+		return identifyInts(tensors.Int64s(t))
 	}
 	keys := make([]int64, t.Shape().Size())
 	for i, value := range tensors.Floats(t) {
@@ -67,12 +71,34 @@ func identify(t *tensor.Tensor) (ids, firsts []int) {
 			keys[i] = int64(math.Float64bits(value))
 		}
 	}
-	return identifyKeys(keys)
+	return identifyInts(keys)
 }
 
-func identifyKeys[K int64 | string](keys []K) (ids, firsts []int) {
+// scatterFactor is odd, and random so that no request can aim its keys at one slot.
+var scatterFactor = rand.Uint64() | 1
+
+// identifyInts probes a table that never has to grow, which beats a map on embedding ids.
+func identifyInts(keys []int64) (ids, firsts []int) {
+	checkResult(8, len(keys))
+	slotBits := bits.Len(uint(len(keys))) + 1
+	slots := make([]int32, 1<<slotBits) // one more than a key's first position
+	ids, firsts = make([]int, len(keys)), make([]int, 0, len(keys))
+	for i, key := range keys {
+		slot := int(shiftMix(uint64(key)*scatterFactor) * murmurFactor >> (64 - slotBits))
+		for slots[slot] != 0 && keys[slots[slot]-1] != key {
+			slot = (slot + 1) & (len(slots) - 1)
+		}
+		if slots[slot] == 0 {
+			slots[slot], ids[i], firsts = int32(i+1), len(firsts), append(firsts, i)
+		}
+		ids[i] = ids[slots[slot]-1]
+	}
+	return ids, firsts
+}
+
+func identifyTexts(keys []string) (ids, firsts []int) {
 	const likelyDistinct = 1024
-	idOf := make(map[K]int, min(len(keys), likelyDistinct))
+	idOf := make(map[string]int, min(len(keys), likelyDistinct))
 	ids, firsts = make([]int, len(keys)), make([]int, 0, min(len(keys), likelyDistinct))
 	for i, key := range keys {
 		id, seen := idOf[key]
@@ -92,7 +118,7 @@ func identifyRows(matrix []int, rows int) (ids, firsts []int) {
 		width := len(text) / rows
 		keys[i] = text[i*width : (i+1)*width]
 	}
-	return identifyKeys(keys)
+	return identifyTexts(keys)
 }
 
 // positionsByAxis lists a shape's elements so that those of each index along an axis are together.

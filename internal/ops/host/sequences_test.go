@@ -137,11 +137,11 @@ func TestInferKnowsTheShapesOfTableResults(t *testing.T) {
 		if !takesCarried(step) || step.Fails || definition.Infer == nil {
 			continue
 		}
-		maker := &graph.Node{Attrs: p.maker.Site.Attrs}
+		state := &graph.State{Maker: &graph.Node{Attrs: p.maker.Site.Attrs}}
 		for _, input := range p.maker.Inputs {
-			maker.Inputs = append(maker.Inputs, graph.Edge{Node: &graph.Node{Outputs: []graph.Output{{Spec: input.Spec()}}}})
+			state.Args = append(state.Args, graph.LiteralOf(input))
 		}
-		n := &row.Inference{Site: step.Site, Inputs: []row.Fact{{Maker: maker}}}
+		n := &row.Inference{Site: step.Site, Inputs: []row.Fact{{State: state}}}
 		if packed, ok := p.carried.(*tensor.Tensor); ok {
 			n.Inputs[0] = row.Fact{Spec: packed.Spec()}
 		}

@@ -30,7 +30,9 @@ func newSparse(indices, values, shape *tensor.Tensor) *sparseTensor {
 		diag.Throwf("sparse indices of shape %v don't fit values of shape %v and a dense shape of shape %v",
 			dims, values.Shape(), shape.Shape())
 	}
-	s := &sparseTensor{count: dims[0], indices: tensors.Int64s(indices), values: values, shape: toShape(tensors.Int64s(shape))}
+	s := &sparseTensor{
+		count: dims[0], indices: tensors.Int64s(indices), values: values, shape: toShape(tensors.Int64s(shape)),
+	}
 	if s.shape.Size() == unknown {
 		diag.Throwf("the dense shape %v has a negative dimension", s.shape)
 	}

@@ -15,7 +15,8 @@ const whyDataInputs = "its shapes depend on the data"
 
 var sparseLayoutOps = row.Table{
 	"SparseToDense": {
-		Lower: row.Single(lowerSparseToDense), Host: row.Simple(sparseToDense), Why: whyDataInputs, Infer: shapeFromInput(1),
+		Lower: row.Single(lowerSparseToDense), Host: row.Simple(sparseToDense), Why: whyDataInputs,
+		Infer: shapeFromInput(1),
 	},
 	"SparseReshape":       {Host: row.Simple(sparseReshape), Why: whySparse, Infer: inferSparseReshape},
 	"SparseReorder":       {Host: row.Simple(sparseReorder), Why: whySparse, Infer: inferSparseReorder},

@@ -234,6 +234,10 @@ func conjugate(t *tensor.Tensor) *tensor.Tensor {
 	return narrow(values, t.DType(), t.Shape()...)
 }
 
+func unfusedProduct[T computed](x, y T) T {
+	return T(x * y) //nolint:unconvert // it rounds, which keeps Go from fusing the product with a sum
+}
+
 func multiplySparse[T computed](a *sparseTensor, b *tensor.Tensor, outerA, outerB int) *tensor.Tensor {
 	rows, columns, inner := a.shape[outerA], b.Shape()[outerB], b.Shape()[1-outerB]
 	product, dense := allocate[T](rows, columns), widen[T](b)
@@ -241,12 +245,12 @@ func multiplySparse[T computed](a *sparseTensor, b *tensor.Tensor, outerA, outer
 		target, k := product[int(a.index(i)[outerA])*columns:][:columns], int(a.index(i)[1-outerA])
 		if outerB == 0 {
 			for j := range target {
-				target[j] += T(factor * dense[j*inner+k])
+				target[j] += unfusedProduct(factor, dense[j*inner+k])
 			}
 			continue
 		}
 		for j, value := range dense[k*columns:][:columns] {
-			target[j] += T(factor * value)
+			target[j] += unfusedProduct(factor, value)
 		}
 	}
 	return narrow(product, b.DType(), rows, columns)

@@ -75,10 +75,17 @@ func sumSegments[T ordered](s segmentCombiner, data *tensor.Tensor, indices, ids
 		data, indices = takeRows(data, picked), fromShape(ascending(len(indices)))
 	}
 	source := widen[T](data)
+	rowAt := func(i int) []T { return source[checkIndex(indices[i], rows, "index")*width:][:width] }
 	for start, end := 0, 0; start < len(ids); start = end {
 		target := result[checkIndex(ids[start], segments, "segment id")*width:][:width]
+		for ; end+3 < len(ids) && ids[end+3] == ids[start]; end += 4 { // four rows for each load and store of the sum
+			a, b, c, d := rowAt(end), rowAt(end+1), rowAt(end+2), rowAt(end+3)
+			for j := range target {
+				target[j] += a[j] + b[j] + (c[j] + d[j])
+			}
+		}
 		for ; end < len(ids) && ids[end] == ids[start]; end++ {
-			for j, value := range source[checkIndex(indices[end], rows, "index")*width:][:width] {
+			for j, value := range rowAt(end) {
 				target[j] += value
 			}
 		}

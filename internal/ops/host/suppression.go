@@ -78,8 +78,8 @@ type suppression struct {
 }
 
 // run selects among scores[0], scores[stride] and so on.
-func (s suppression) run(c *row.Call, scores []float32, stride int, overlap func(i, j int32) float32) (selected []candidate) {
-	var heap []candidate
+func (s suppression) run(c *row.Call, scores []float32, stride int, overlap func(i, j int32) float32) []candidate {
+	var heap, selected []candidate
 	for i := 0; i*stride < len(scores); i++ {
 		if score := scores[i*stride]; score > s.minScore {
 			heap = append(heap, candidate{index: int32(i), score: score})

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/kiln-aot/kiln/internal/diag"
-	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -100,21 +99,16 @@ func tableFind(c *row.Call) []row.Value { return []row.Value{tableIn(c).find(c.I
 
 // elementShapes returns the shapes of one key and of one value of a table, if they are known.
 func elementShapes(table row.Fact) (key, value tensor.Shape, known bool) {
-	maker := table.Maker
-	if maker == nil {
+	if table.State == nil {
 		return nil, nil, false
 	}
-	if maker.Attrs.Has("value_shape") {
-		value = maker.Attrs.Shape("value_shape").Dims
+	if attrs := table.State.Maker.Attrs; attrs.Has("value_shape") {
+		value = attrs.Shape("value_shape").Dims
 	}
-	if len(maker.Inputs) == 0 {
-		return nil, value, true
+	if args := table.State.Args; len(args) > 0 { // a dense table's empty key
+		key = args[0].Spec.Shape
 	}
-	emptyKey := maker.Inputs[0].Output().Spec
-	if node := maker.Inputs[0].Node; node.Op == graph.ConstOp && node.Attrs.Has("value") {
-		emptyKey = node.Attrs.Literal("value").Spec
-	}
-	return emptyKey.Shape, value, !emptyKey.UnknownRank
+	return key, value, true
 }
 
 func inferTableFind(n *row.Inference) {
@@ -129,7 +123,7 @@ func inferTableExport(n *row.Inference) {
 	if !known {
 		return
 	}
-	if isDense := len(n.In(0).Maker.Inputs) > 0; isDense {
+	if isDense := len(n.In(0).State.Args) > 0; isDense {
 		key, value = tensor.Shape{key.Size()}, tensor.Shape{value.Size()}
 	}
 	n.SetShape(0, slices.Concat(unknownDims(1), key)...)

@@ -32,9 +32,6 @@ func (b *textBuilder) finish(text []byte) {
 	}
 }
 
-// keep adds a string that exists already.
-func (b *textBuilder) keep(text string) { b.strings = append(b.strings, text) }
-
 func (b *textBuilder) tensor(dims ...int) *tensor.Tensor { return tensor.Of(b.strings, dims...) }
 
 func checkTextSize(size int) {

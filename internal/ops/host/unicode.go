@@ -102,13 +102,15 @@ func newCharReader(site row.Site) *charReader {
 	case "utf16le":
 		r.next = nextUTF16(little)
 	case "utf16":
-		r.next, r.nextLittle, r.bigMark, r.littleMark = nextUTF16(big), nextUTF16(little), "\xfe\xff", "\xff\xfe"
+		r.next, r.nextLittle = nextUTF16(big), nextUTF16(little)
+		r.bigMark, r.littleMark = "\xfe\xff", "\xff\xfe"
 	case "utf32be":
 		r.next = nextUTF32(big)
 	case "utf32le":
 		r.next = nextUTF32(little)
 	case "utf32":
-		r.next, r.nextLittle, r.bigMark, r.littleMark = nextUTF32(big), nextUTF32(little), "\x00\x00\xfe\xff", "\xff\xfe\x00\x00"
+		r.next, r.nextLittle = nextUTF32(big), nextUTF32(little)
+		r.bigMark, r.littleMark = "\x00\x00\xfe\xff", "\xff\xfe\x00\x00"
 	case "latin1", "iso88591":
 		r.next = func(text string) (rune, int, bool) { return rune(text[0]), 1, true }
 	case "ascii", "usascii":

@@ -23,7 +23,8 @@ var packingOps = rowsByNames(row.Table{
 		Infer: func(n *row.Inference) { n.SetShape(0, sizeAt(n.In(2), 0), sparseParts) },
 	},
 	"DeserializeSparse DeserializeManySparse": {
-		Host: row.Simple(deserializeSparse), Why: whyPacks, Infer: func(n *row.Inference) { setSparseOutputs(n, unknown, nil) },
+		Host: row.Simple(deserializeSparse), Why: whyPacks,
+		Infer: func(n *row.Inference) { setSparseOutputs(n, unknown, nil) },
 	},
 })
 
@@ -183,7 +184,8 @@ func serializeManySparse(c *row.Call) []row.Value {
 		for end < s.count && s.index(end)[0] == int64(r) {
 			end++
 		}
-		parts = append(parts, sliceRows(inner, start, end), sliceRows(s.values, start, end), sliceRows(c.In(2), 1, s.rank()))
+		parts = append(parts, sliceRows(inner, start, end), sliceRows(s.values, start, end),
+			sliceRows(c.In(2), 1, s.rank()))
 	}
 	return packSparse(parts, s.shape[0], sparseParts)
 }
@@ -196,7 +198,8 @@ func deserializeSparse(c *row.Call) []row.Value {
 	var values []*tensor.Tensor
 	whole := &sparseTensor{}
 	for position := range tensors.Indices(batch) {
-		s := newSparse(parseTensor(parts[0], tensor.Int64), parseTensor(parts[1], dtype), parseTensor(parts[2], tensor.Int64))
+		s := newSparse(parseTensor(parts[0], tensor.Int64), parseTensor(parts[1], dtype),
+			parseTensor(parts[2], tensor.Int64))
 		if values == nil {
 			whole.shape = slices.Concat(batch, s.shape)
 		}

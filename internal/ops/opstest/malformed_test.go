@@ -90,7 +90,7 @@ func (m mutator) attr(value any) any {
 	case string:
 		return pick(m, []string{"", "SAME", "VALID", "EXPLICIT", "NCHW", value + value, value[len(value)/2:]})
 	case []string:
-		return value[1:]
+		return value[min(1, len(value)):]
 	}
 	return value
 }

@@ -40,9 +40,9 @@ func (p *Partial) Complete() bool { return p != nil && !slices.Contains(p.Known,
 // Fact is what is known of a value at compile time.
 type Fact struct {
 	tensor.Spec
-	Known *Partial    // may be nil
-	List  *graph.List // of a variant; may be nil
-	Maker *graph.Node // the node that defines a resource, such as a HashTableV2; may be nil
+	Known *Partial     // may be nil
+	List  *graph.List  // of a variant; may be nil
+	State *graph.State // of a handle; may be nil
 }
 
 // The attributes that the compiler gives to tensor list ops.

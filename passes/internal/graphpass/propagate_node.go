@@ -224,7 +224,7 @@ func (s *specialiser) infer(n *graph.Node, definition row.Row, inputs []fact) {
 	}
 	for i, input := range n.Inputs {
 		if input.Node.Op == graph.HandleOp {
-			inference.Inputs[i].Maker = input.Node.State.Maker
+			inference.Inputs[i].State = input.Node.State
 		}
 	}
 	// Shapes that don't fit together are for the kernel to report, with their real sizes.

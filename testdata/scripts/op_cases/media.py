@@ -30,7 +30,7 @@ def noise_jpeg(d: Draw, sampling: Sequence[int], restart: int = 0, adobe: int | 
     """19x21 pixels of random coefficients. A sampling factor is written as 0xHV. Every Huffman code has four bits."""
 
     def block() -> str:
-        values = d.ints(0, 7, [d.rng.integers(1, 14)])
+        values = d.ints(0, 7, [int(d.rng.integers(1, 14))])
         return "".join(f"0011{value:03b}" for value in values) + "0000"
 
     height, width = 19, 21
@@ -155,7 +155,11 @@ def audio(d: Draw) -> Cases:
     sound = array([[-2, 1], [0.5 / 32768, -1.5 / 32768], *d.between(-1, 1, [5, 2])])
     yield Case("EncodeWav", sound, 8000)
     file = tf.audio.encode_wav(sound, 22050).numpy()
-    sizes: list[dict[str, Any]] = [{}, {"desired_channels": 1, "desired_samples": 3}, {"desired_channels": 3, "desired_samples": 9}]
+    sizes: list[dict[str, Any]] = [
+        {},
+        {"desired_channels": 1, "desired_samples": 3},
+        {"desired_channels": 3, "desired_samples": 9},
+    ]
     for options in sizes:
         yield Case("DecodeWav", contents(file), **options)
     yield Case("DecodeWav", contents(file[:12] + b"JUNK\2\0\0\0ab" + file[12:36] + b"LIST\4\0\0\0abcd" + file[36:]))
@@ -164,7 +168,7 @@ def audio(d: Draw) -> Cases:
     for window, stride, squared in ((16, 8, False), (21, 30, True), (2, 40, True), (3, 40, False), (80, 1, False)):
         yield Case("AudioSpectrogram", d(70, 2), window_size=window, stride=stride, magnitude_squared=squared)
     yield Case("Mfcc", d.between(0, 4, [1, 2, 129]), 16000)
-    limits = {"lower_frequency_limit": 0.0, "upper_frequency_limit": 4000.0}
+    limits: dict[str, Any] = {"lower_frequency_limit": 0.0, "upper_frequency_limit": 4000.0}
     yield Case("Mfcc", d.between(0, 4, [2, 2, 17]), 8000, filterbank_channel_count=9, dct_coefficient_count=9, **limits)
 
 

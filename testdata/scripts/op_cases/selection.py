@@ -1,5 +1,7 @@
 """Ops that select, count or decode, and so have results whose shapes depend on the data. Also seeded random ops."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -41,11 +43,12 @@ def counting(d: Draw) -> Cases:
     yield Case("Bincount", d.ints(0, 6, [0]), 0, d(0))
     yield Case("Bincount", array([1, -1], "int32"), 3, d(0), fails=True)
     yield Case("DenseBincount", array([[1, -1]], "int32"), 3, d(0), fails=True)
+    lengths: list[dict[str, Any]] = [{}, {"minlength": 9}, {"maxlength": 3}]
     for binary, weighted in ((False, False), (False, True), (True, False)):
         for shape in ([9], [3, 5]):
             values = d.ints(0, 5, shape, "int64")
             yield Case("DenseBincount", values, Const(longs(5)), d(*shape) if weighted else d(0), binary_output=binary)
-            for limits in ({}, {"minlength": 9}, {"maxlength": 3}):
+            for limits in lengths:
                 weights = d(*shape) if weighted else d(0)
                 yield Case("DenseCountSparseOutput", values, weights, binary_output=binary, **limits)
             indices, _, dense_shape = sparse(d, *shape, density=0.7)
@@ -93,12 +96,20 @@ def decoding(d: Draw) -> Cases:
         for width, paths in ((1, 1), (4, 3), (100, 2)):
             # TensorFlow adds the probabilities of paths in single precision, whatever the type.
             slack = 1e7 if dtype == "float64" else 1
-            yield Case("CTCBeamSearchDecoder", logits, lengths, beam_width=width, top_paths=paths, merge_repeated=merge, slack=slack)
+            yield Case(
+                "CTCBeamSearchDecoder",
+                logits,
+                lengths,
+                beam_width=width,
+                top_paths=paths,
+                merge_repeated=merge,
+                slack=slack,
+            )
     yield Case("CTCGreedyDecoder", logits, lengths + 1, fails=True)
 
 
 def drawing(d: Draw) -> Cases:
-    seeds = {"seed": 87654321, "seed2": 2**40 + 7}
+    seeds: dict[str, Any] = {"seed": 87654321, "seed2": 2**40 + 7}
     for dtype in FLOATS:
         yield Case("RandomUniform", [3, 3], dtype=dtype, slack=0, **seeds)
         yield Case("RandomStandardNormal", [7], dtype=dtype, **seeds)

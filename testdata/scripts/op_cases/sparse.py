@@ -118,7 +118,9 @@ def sets(d: Draw) -> Cases:
         yield Case("DenseToDenseSetOperation", a, d(2, 2, 3, dtype=dtype), set_operation=operation)
         yield Case("DenseToSparseSetOperation", a, *b, set_operation=operation)
         yield Case("SparseToSparseSetOperation", *sparse(d, 2, 2, 3, dtype=dtype), *b, set_operation=operation)
-    yield Case("DenseToDenseSetOperation", d(2, 3, dtype="int32"), d(3, 3, dtype="int32"), set_operation="union", fails=True)
+    yield Case(
+        "DenseToDenseSetOperation", d(2, 3, dtype="int32"), d(3, 3, dtype="int32"), set_operation="union", fails=True
+    )
     yield Case("SetSize", *sparse(d, 2, 3, 5, dtype="string"))
     for normalize, dtype in ((True, "string"), (False, "int64")):
         hypothesis, truth = sparse(d, 3, 4, 5, dtype=dtype, density=0.3), sparse(d, 4, 3, 4, dtype=dtype, density=0.3)
@@ -128,10 +130,10 @@ def sets(d: Draw) -> Cases:
 def crosses(d: Draw) -> Cases:
     columns = by_kind(sparse(d, 4, 3, dtype="string", density=0.6), sparse(d, 4, 2, dtype="int64", density=0.7))
     dense = (d(4, 2, dtype="string"), d.whole_range(4, 1, dtype="int64"))
-    text = {"hashed_output": False, "num_buckets": 0, "hash_key": 0}
+    text: dict[str, Any] = {"hashed_output": False, "num_buckets": 0, "hash_key": 0}
     yield Case("SparseCross", *columns, dense, out_type=tf.string, internal_type=tf.int64, **text)
     for buckets in (0, 1000):
-        hashed = {"hashed_output": True, "num_buckets": buckets, "hash_key": 956888297470}
+        hashed: dict[str, Any] = {"hashed_output": True, "num_buckets": buckets, "hash_key": 956888297470}
         yield Case("SparseCross", *columns, dense, out_type=tf.int64, internal_type=tf.int64, **hashed)
     yield Case("SparseCrossHashed", *columns, dense, fixed(0), False, fixed([137, 173]))
     yield Case("SparseCrossHashed", *columns, dense[:1], fixed(99), True, fixed([137, 173]))
@@ -140,8 +142,12 @@ def crosses(d: Draw) -> Cases:
     yield Case("SparseCrossV2", *columns, (d(3, 1, dtype="string"),), "+", fails=True)
     splits = row_splits(d, 4)
     inputs = (d(splits[-1], dtype="int64"),), (splits,), *columns, dense[:1]
-    yield Case("RaggedCross", *inputs, input_order="SDRS", out_values_type=tf.string, out_row_splits_type=tf.int64, **text)
-    yield Case("RaggedCross", *inputs, input_order="RSSD", out_values_type=tf.int64, out_row_splits_type=tf.int64, **hashed)
+    yield Case(
+        "RaggedCross", *inputs, input_order="SDRS", out_values_type=tf.string, out_row_splits_type=tf.int64, **text
+    )
+    yield Case(
+        "RaggedCross", *inputs, input_order="RSSD", out_values_type=tf.int64, out_row_splits_type=tf.int64, **hashed
+    )
 
 
 def ragged(d: Draw) -> Cases:
@@ -155,9 +161,13 @@ def ragged(d: Draw) -> Cases:
     }
     for kinds, tensors in partitions.items():
         for shape in (-1, [-1, 2, -1, 2], [3, 5, 1, -1], [6, -1, 0, 2]):
-            yield Case("RaggedTensorToTensor", fixed(shape), d(inner[-1], 2), d(2), tensors, row_partition_types=kinds.split())
-    one_level = {"row_partition_types": ["ROW_SPLITS"]}
-    yield Case("RaggedTensorToTensor", [-1, 4], d(outer[-1], dtype="string"), "?", (array(outer, "int32"),), **one_level)
+            yield Case(
+                "RaggedTensorToTensor", fixed(shape), d(inner[-1], 2), d(2), tensors, row_partition_types=kinds.split()
+            )
+    one_level: dict[str, Any] = {"row_partition_types": ["ROW_SPLITS"]}
+    yield Case(
+        "RaggedTensorToTensor", [-1, 4], d(outer[-1], dtype="string"), "?", (array(outer, "int32"),), **one_level
+    )
     yield Case("RaggedTensorToTensor", -1, d(0), 1.0, (longs([0, 0, 0]),), **one_level)
     yield Case("RaggedTensorToTensor", -1, d(0), 1.0, (longs([0]),), **one_level)
     yield Case("RaggedTensorToTensor", [-1, -1, 3], d(2, 2), 1.0, (longs([0, 2]),), fails=True, **one_level)

@@ -3,13 +3,23 @@
 import gzip
 import sys
 import zlib
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from op_cases import COMPLEX, EDGES, FLOATS, INTEGERS, Array, Case, Cases, Const, Draw, array
 
-MALFORMED = [b"a\xffb", b"\xe2\x82", b"x\xe2\x82y", b"\xf0\x9f\x98", b"\x80\x80a", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80"]
+MALFORMED = [
+    b"a\xffb",
+    b"\xe2\x82",
+    b"x\xe2\x82y",
+    b"\xf0\x9f\x98",
+    b"\x80\x80a",
+    b"\xed\xa0\x80",
+    b"\xc0\xaf",
+    b"\xf4\x90\x80",
+]
 
 
 def texts(*values: str | bytes) -> Array:
@@ -61,12 +71,20 @@ def splits(d: Draw) -> Cases:
             yield Case("StringSplitV2", lines, separator, maxsplit=most)
     yield Case("StringSplit", texts(), " ")
     yield Case("StringSplitV2", lines.reshape(1, -1), " ", fails=True)
-    pads = {"separator": "|", "left_pad": "<", "right_pad": ">>"}
-    for widths, pad, preserve in (([2], 0, False), ([1, 3], -1, False), ([3, 2], 1, False), ([5], 0, True), ([6], 1, True)):
+    pads: dict[str, Any] = {"separator": "|", "left_pad": "<", "right_pad": ">>"}
+    for widths, pad, preserve in (
+        ([2], 0, False),
+        ([1, 3], -1, False),
+        ([3, 2], 1, False),
+        ([5], 0, True),
+        ([6], 1, True),
+    ):
         rows = array([0, 4, 4, 5, 7], "int32" if pad else "int64")
         tokens = d(7, dtype="string")
-        yield Case("StringNGrams", tokens, rows, ngram_widths=widths, pad_width=pad, preserve_short_sequences=preserve, **pads)
-    options = {"ngram_widths": [2], "pad_width": 1, "preserve_short_sequences": False, **pads}
+        yield Case(
+            "StringNGrams", tokens, rows, ngram_widths=widths, pad_width=pad, preserve_short_sequences=preserve, **pads
+        )
+    options: dict[str, Any] = {"ngram_widths": [2], "pad_width": 1, "preserve_short_sequences": False, **pads}
     yield Case("StringNGrams", texts(), array([0, 0, 0], "int64"), **options)
     yield Case("StringNGrams", texts("a", "b"), array([0, 3], "int64"), fails=True, **options)
 
@@ -74,10 +92,20 @@ def splits(d: Draw) -> Cases:
 def regular_expressions(d: Draw) -> Cases:
     lines = np.concatenate([sentences(d, 8), MALFORMED[:3]])
     rules = [
-        (r'[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']', ""), (r"\s+", " "), (" ", r"[\0]"), (r"([aB])(\w)?", r"\2-\1\\"),
-        ("x*", "_"), ("^.", "^"), (r"[^a-z]", "$1"), (r"\pL+", r"<\0>"), ("(?i)b", "x"), (r"\b", "|"), ("a", r"\3"),
-        ("a", r"x\ny"), (r"\s+?", "."),
-    ]  # fmt: skip
+        (r'[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']', ""),
+        (r"\s+", " "),
+        (" ", r"[\0]"),
+        (r"([aB])(\w)?", r"\2-\1\\"),
+        ("x*", "_"),
+        ("^.", "^"),
+        (r"[^a-z]", "$1"),
+        (r"\pL+", r"<\0>"),
+        ("(?i)b", "x"),
+        (r"\b", "|"),
+        ("a", r"\3"),
+        ("a", r"x\ny"),
+        (r"\s+?", "."),
+    ]
     for pattern, rewrite in rules:
         yield Case("StaticRegexReplace", lines, pattern=pattern, rewrite=rewrite)
         yield Case("RegexReplace", lines, pattern, rewrite, replace_global=False)
@@ -92,7 +120,7 @@ def unicode(d: Draw) -> Cases:
     lines = texts(sample, "", *MALFORMED)
     for errors in ("replace", "ignore"):
         for controls in (False, True):
-            options = {"errors": errors, "replace_control_characters": controls, "replacement_char": 63}
+            options: dict[str, Any] = {"errors": errors, "replace_control_characters": controls, "replacement_char": 63}
             yield Case("UnicodeDecodeWithOffsets", lines, input_encoding="UTF-8", **options)
             yield Case("UnicodeTranscode", lines, input_encoding="utf8", output_encoding="UTF-16-BE", **options)
     yield Case("UnicodeDecode", lines.reshape(2, 5), input_encoding="UTF-8", Tsplits=tf.int32)
@@ -104,7 +132,10 @@ def unicode(d: Draw) -> Cases:
             yield Case("UnicodeDecodeWithOffsets", texts(text), input_encoding=name)
     for name in ("ISO-8859-1", "US-ASCII"):
         yield Case("UnicodeTranscode", lines, input_encoding=name, output_encoding="UTF-8")
-    chars, rows = array([65, 233, 0x1F600, -1, 0x110000, 0xD800, 66, 0xFFFF, 0xFDD0], "int32"), array([0, 3, 3, 7, 9], "int64")
+    chars, rows = (
+        array([65, 233, 0x1F600, -1, 0x110000, 0xD800, 66, 0xFFFF, 0xFDD0], "int32"),
+        array([0, 3, 3, 7, 9], "int64"),
+    )
     for name in ("UTF-8", "UTF-16-BE", "UTF-32-BE"):
         for errors in ("replace", "ignore"):
             yield Case("UnicodeEncode", chars, rows, output_encoding=name, errors=errors, replacement_char=63)
@@ -113,7 +144,9 @@ def unicode(d: Draw) -> Cases:
 
 
 def numbers(d: Draw) -> Cases:
-    floats = texts("1.5", " -2e3\t", "+.5", "7.", "inf", "-Infinity", "NaN", "-nan", "1e999", "0x1.8p1", "0x1F", "0." + "1" * 40)
+    floats = texts(
+        "1.5", " -2e3\t", "+.5", "7.", "inf", "-Infinity", "NaN", "-nan", "1e999", "0x1.8p1", "0x1F", "0." + "1" * 40
+    )
     for dtype in (tf.float32, tf.float64):
         yield Case("StringToNumber", floats, out_type=dtype, slack=0)
     for dtype in (tf.int32, tf.int64, tf.uint32, tf.uint64):
@@ -126,7 +159,8 @@ def numbers(d: Draw) -> Cases:
     values = array([*EDGES, 0.5, 2.5, -1234.5678, 1e-5, 100000, 1e6, 123456789, 1e20])
     for dtype in (*FLOATS, *INTEGERS, *COMPLEX, "bool", "string"):
         yield Case("AsString", d(2, 2, dtype=dtype), optional=True)
-    for style in ({}, {"scientific": True}, {"shortest": True}):
+    styles: list[dict[str, Any]] = [{}, {"scientific": True}, {"shortest": True}]
+    for style in styles:
         yield Case("AsString", values, **style)
         yield Case("AsString", array(values, "float64"), precision=0, **style)
         for fill in ("", "0", "+", "-", " ", "#"):
@@ -139,9 +173,13 @@ def numbers(d: Draw) -> Cases:
 
     printed = (values, array([0.1, 1 / 3], "float64"), d(2, dtype="float16"), d(2, dtype="bool"), d(2, dtype="int8"))
     yield Case("StringFormat", printed, template="%s %s, %s %s %s", summarize=-1)
-    yield Case("StringFormat", (texts('q"\n', "é\x01"), array("x", "string"), np.int32(3)), template="{}{}{}", placeholder="{}")
+    yield Case(
+        "StringFormat", (texts('q"\n', "é\x01"), array("x", "string"), np.int32(3)), template="{}{}{}", placeholder="{}"
+    )
     for edge in (0, 1, 2, 3):
-        yield Case("StringFormat", (d(7, dtype="int32"), d(3, 2, 5, dtype="int64")), template="%s and %s", summarize=edge)
+        yield Case(
+            "StringFormat", (d(7, dtype="int32"), d(3, 2, 5, dtype="int64")), template="%s and %s", summarize=edge
+        )
     yield Case("StringFormat", (d(0), d(2, 0), d(0, 2), d(2, 9, 0)), template="%s %s %s %s")
     yield Case("Assert", np.bool_(True), ("fine", d(2)))
     yield Case("Assert", array([False], "bool"), ("x is {}", d(2)), fails=True)
@@ -175,12 +213,30 @@ def encodings(d: Draw) -> Cases:
 
     defaults = ([0.5], Const(array([-1], "int64")), ["none"], Const(array(2, "float64")))
     yield Case("DecodeCSV", texts('1.5, 2,"a,""b""",3', ",,,", "\n1,2,NA,NA", '"1","2","",""'), defaults, na_value="NA")
-    yield Case("DecodeCSV", texts('a;"b";c;d').reshape(1, 1), ([""], [""]), field_delim=";", use_quote_delim=False, select_cols=[1, 3])
-    yield Case("DecodeCSV", array("1,2,x\"", "string"), ([], []), select_cols=[0, 1])
+    yield Case(
+        "DecodeCSV",
+        texts('a;"b";c;d').reshape(1, 1),
+        ([""], [""]),
+        field_delim=";",
+        use_quote_delim=False,
+        select_cols=[1, 3],
+    )
+    yield Case("DecodeCSV", array('1,2,x"', "string"), ([], []), select_cols=[0, 1])
     for bad in ("1", "1,2,3", ",1", '1,"2', '1,2"', '"1"x,2', "1,x", "", "1,2\n"):
         yield Case("DecodeCSV", texts(bad), ([], [0]), fails=True)
 
-    for dtype in ("float32", "float64", "float16", "bfloat16", "int8", "int64", "uint32", "complex64", "bool", "string"):
+    for dtype in (
+        "float32",
+        "float64",
+        "float16",
+        "bfloat16",
+        "int8",
+        "int64",
+        "uint32",
+        "complex64",
+        "bool",
+        "string",
+    ):
         given = d(2, 3, dtype=dtype)
         yield Case("SerializeTensor", given)
         yield Case("ParseTensor", array(tf.io.serialize_tensor(given).numpy(), "string"), out_type=dtype)
@@ -196,7 +252,14 @@ def hashes(d: Draw) -> Cases:
     yield Case("StringToHashBucket", blobs, num_buckets=10**12 + 39)
     yield Case("StringToHashBucketFast", blobs.reshape(2, 7), num_buckets=2**63 - 1)
     yield Case("StringToHashBucketStrong", blobs, num_buckets=10**9, key=[2**60 + 5, -7])
-    for given in (d(3, dtype="string"), d(3, 1, dtype="string"), d(2, 3, dtype="string"), d(2, 3, 2), d(3, dtype="int64"), d(0, 2)):
+    for given in (
+        d(3, dtype="string"),
+        d(3, 1, dtype="string"),
+        d(2, 3, dtype="string"),
+        d(2, 3, 2),
+        d(3, dtype="int64"),
+        d(0, 2),
+    ):
         yield Case("Fingerprint", given, "farmhash64")
     yield Case("Fingerprint", d(2), "md5", fails=True)
 

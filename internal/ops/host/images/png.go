@@ -123,6 +123,12 @@ func paletteBytes(palette color.Palette) (colors [256][4]byte) {
 // selectChannels converts gray or RGBA samples to gray, gray and alpha, RGB or RGBA.
 func selectChannels[T uint8 | uint16](samples []T, stored int, h pngHeader, channels int) *tensor.Tensor {
 	pixels := make([]T, h.width*h.height*channels)
+	if stored == 4 && channels == 3 { // the usual case
+		for i := range h.width * h.height {
+			*(*[3]T)(pixels[3*i:]) = [3]T(samples[4*i:])
+		}
+		return tensor.Of(pixels, h.height, h.width, channels)
+	}
 	toGray, storesAlpha := grayConverter[T](h.gamma), h.colorType&usesAlpha != 0 || h.hasTransparency
 	opaque := T(1<<h.depth - 1) // as in TensorFlow, it is not scaled up for depths below 8
 	for i := range h.width * h.height {

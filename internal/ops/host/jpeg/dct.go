@@ -66,7 +66,8 @@ func inverseFast(b *block, steps *[blockSize]int32, samples []byte, stride int) 
 		at := func(y int) int32 { return int32(b[y*blockSide+x]) * steps[y*blockSide+x] }
 		if b[8+x]|b[16+x]|b[24+x]|b[32+x]|b[40+x]|b[48+x]|b[56+x] == 0 { // as most columns are
 			flat := at(0)
-			w[0][x], w[1][x], w[2][x], w[3][x], w[4][x], w[5][x], w[6][x], w[7][x] = flat, flat, flat, flat, flat, flat, flat, flat
+			w[0][x], w[1][x], w[2][x], w[3][x] = flat, flat, flat, flat
+			w[4][x], w[5][x], w[6][x], w[7][x] = flat, flat, flat, flat
 			continue
 		}
 		w[0][x], w[1][x], w[2][x], w[3][x], w[4][x], w[5][x], w[6][x], w[7][x] = fastLine(
@@ -112,7 +113,9 @@ func accurateLine(v *line, side int) (bits int) {
 	outer, inner := rotateEven(v[2], v[6])
 	even0, even1, even2, even3 := sum+outer, difference+inner, difference-inner, sum-outer
 	odd0, odd1, odd2, odd3 := rotateOdd(v[1], v[3], v[5], v[7])
-	*v = line{even0 + odd0, even1 + odd1, even2 + odd2, even3 + odd3, even3 - odd3, even2 - odd2, even1 - odd1, even0 - odd0}
+	*v = line{
+		even0 + odd0, even1 + odd1, even2 + odd2, even3 + odd3, even3 - odd3, even2 - odd2, even1 - odd1, even0 - odd0,
+	}
 	return fractionBits
 }
 

@@ -83,7 +83,8 @@ func newSources(pixels []byte, width, height, channels int, halveChroma bool) []
 			sources[0].side = 2
 			sources[1+i].sample = func(x, y int) int32 {
 				y = min(y, (height-1)/2)
-				return (chroma(2*x, 2*y) + chroma(2*x+1, 2*y) + chroma(2*x, 2*y+1) + chroma(2*x+1, 2*y+1) + int32(1+x%2)) >> 2
+				sum := chroma(2*x, 2*y) + chroma(2*x+1, 2*y) + chroma(2*x, 2*y+1) + chroma(2*x+1, 2*y+1)
+				return (sum + int32(1+x%2)) >> 2
 			}
 		}
 	}
@@ -105,7 +106,8 @@ func appendWords(data []byte, words ...int) []byte {
 }
 
 func (e *encoder) writeHeader(sources []source, width, height int, s Settings) {
-	e.writeSegment(markJFIF, appendWords(append([]byte("JFIF\x00\x01\x01"), byte(s.DensityUnit)), s.DensityX, s.DensityY, 0))
+	jfif := append([]byte("JFIF\x00\x01\x01"), byte(s.DensityUnit))
+	e.writeSegment(markJFIF, appendWords(jfif, s.DensityX, s.DensityY, 0))
 	if s.XMP != "" {
 		e.writeSegment(markXMP, []byte("http://ns.adobe.com/xap/1.0/\x00"+s.XMP))
 	}
@@ -130,7 +132,9 @@ func (e *encoder) writeHeader(sources []source, width, height int, s Settings) {
 	for table := range tables {
 		for class := range e.words {
 			spec := standardCodes(class, table)
-			spec.eachCode(func(index, code, length int) { e.words[class][table][spec.symbols[index]] = codeWord{code, length} })
+			spec.eachCode(func(index, code, length int) {
+				e.words[class][table][spec.symbols[index]] = codeWord{code, length}
+			})
 			e.writeSegment(markHuffman, append(append([]byte{byte(class<<4 | table)}, spec.counts[:]...), spec.symbols...))
 		}
 	}

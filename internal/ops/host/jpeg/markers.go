@@ -195,9 +195,8 @@ func (f *File) readCoefficients() {
 	if f.Width*f.Height > limits.ImagePixels {
 		diag.Throw(limits.Exceeded("the image has %dx%d pixels; the limit is %d", f.Width, f.Height, limits.ImagePixels))
 	}
-	if f.unitsAcross*f.unitRows > 8*len(f.rest) { // a coding unit takes at least one bit
-		f.truncated()
-	}
+	// A block takes at least one bit, so a few bytes can't claim gigabytes, not even as a file to recover.
+	require(f.Width*f.Height/blockSize <= 8*len(f.rest), "the file is too short for its size")
 	for i := range f.components {
 		c := &f.components[i]
 		c.stride = f.unitsAcross * c.across

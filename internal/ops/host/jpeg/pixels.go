@@ -6,7 +6,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/diag"
 )
 
-// Options says how to decode. The zero value of each field but Channels and Ratio is libjpeg's fastest choice.
+// Options says how to decode.
 type Options struct {
 	Channels int  // 1 or 3
 	Ratio    int  // 1, 2, 4 or 8: by how much to shrink the image
