@@ -79,7 +79,8 @@ func hankel(order int, x expr) complexExpr {
 func besselJ(order int, x expr) expr {
 	const seriesReach, seriesTerms = 2, 14 // near zero, J is lost in the rounding of Y
 	size := x.abs()
-	return withParity(order, where(size.lt(seriesReach), besselSeries(order, size, -1, seriesTerms), hankel(order, size).re), x)
+	near, far := besselSeries(order, size, -1, seriesTerms), hankel(order, size).re
+	return withParity(order, where(size.lt(seriesReach), near, far), x)
 }
 
 func besselY(order int, x expr) expr { return where(x.eq(0), math.Inf(-1), hankel(order, x).im) }

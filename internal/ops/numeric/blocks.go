@@ -54,7 +54,8 @@ func spaceToDepth(b *ir.Builder, n *row.Node) expr {
 func depthToSpace(b *ir.Builder, n *row.Node) expr {
 	x, size := toChannelsLast(n.Site, ranked(b, n, 0, 4)), blockSize(n.Site)
 	require(x.dim(3)%(size*size) == 0, "%d channels do not make blocks of %d by %d", x.dim(3), size, size)
-	return fromChannelsLast(n.Site, mergeBlocks(x.reshape(x.dim(0), x.dim(1), x.dim(2), size, size, x.dim(3)/(size*size)), 2))
+	x = x.reshape(x.dim(0), x.dim(1), x.dim(2), size, size, x.dim(3)/(size*size))
+	return fromChannelsLast(n.Site, mergeBlocks(x, 2))
 }
 
 func inferDepthMove(n *row.Inference) {

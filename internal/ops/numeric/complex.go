@@ -49,7 +49,9 @@ func whenComplex(definition row.Row, lower func(b *ir.Builder, n *row.Node) comp
 
 // orComplex extends an op with one input to complex numbers.
 func orComplex(definition row.Row, formula func(z complexExpr) complexExpr) row.Row {
-	return whenComplex(definition, func(b *ir.Builder, n *row.Node) complexExpr { return formula(complexInput(b, n, 0)) })
+	return whenComplex(definition, func(b *ir.Builder, n *row.Node) complexExpr {
+		return formula(complexInput(b, n, 0))
+	})
 }
 
 // orComplex2 extends an op with two inputs to complex numbers.

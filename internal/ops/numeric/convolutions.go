@@ -93,7 +93,8 @@ func (k convKind) infer(n *row.Inference) {
 func batchedConv(b *ir.Builder, n *row.Node) expr {
 	x, rank := input(b, n, 0), rankedAtLeast(b, n, 1, 3).Rank()
 	batchRank := n.Int("batch_dims")
-	require(batchRank >= 0 && x.Rank() == batchRank+rank-1, "cannot convolve %v with a filter of rank %d", x.Shape(), rank)
+	require(batchRank >= 0 && x.Rank() == batchRank+rank-1,
+		"cannot convolve %v with a filter of rank %d", x.Shape(), rank)
 	batch := x.Shape()[:batchRank]
 	flat := toChannelsLast(n.Site, x.reshape(shapeOf([]int{batch.Size()}, x.Shape()[batchRank:])...)).widen()
 	result := fromImage(n.Site, convKind{rank: rank}.convolve(n, flat))

@@ -94,10 +94,11 @@ func inferEinsum(n *row.Inference) {
 
 func lowerEinsum(b *ir.Builder, n *row.Node) expr {
 	var operands []expr
-	for i := range n.Inputs {
-		operands = append(operands, input(b, n, i).widen())
+	var fixed []bool
+	for i, given := range n.Inputs {
+		operands, fixed = append(operands, input(b, n, i).widen()), append(fixed, given.Demand != nil)
 	}
-	return einsum(n.Str("equation"), operands...).to(n.In(0).DType())
+	return einsumOfFixed(n.Str("equation"), operands, fixed).to(n.In(0).DType())
 }
 
 func complexEinsum(b *ir.Builder, n *row.Node) complexExpr {
@@ -116,6 +117,11 @@ type term struct {
 }
 
 func einsum(text string, operands ...expr) expr {
+	return einsumOfFixed(text, operands, make([]bool, len(operands)))
+}
+
+// einsumOfFixed is also told which operands are weights or constants, which cost nothing to rearrange.
+func einsumOfFixed(text string, operands []expr, fixed []bool) expr {
 	shapes := make([]tensor.Shape, len(operands))
 	for i, x := range operands {
 		shapes[i] = x.Shape()
@@ -131,7 +137,7 @@ func einsum(text string, operands ...expr) expr {
 	left := terms[0].keeping(slices.Concat(e.output, terms[1].labels))
 	right := terms[1].keeping(slices.Concat(e.output, terms[0].labels))
 	plan := e.planProduct(left, right)
-	if swapped := e.planProduct(right, left); swapped.cost(e) < plan.cost(e) {
+	if swapped := e.planProduct(right, left); swapped.cost(e, fixed[1], fixed[0]) < plan.cost(e, fixed[0], fixed[1]) {
 		plan = swapped
 	}
 	return e.finish(plan.multiply(e))
@@ -223,30 +229,22 @@ func (e *equation) planProduct(left, right term) productPlan {
 }
 
 // cost counts the elements that a plan transposes at run time.
-func (p productPlan) cost(e equation) int {
+func (p productPlan) cost(e equation, leftFixed, rightFixed bool) int {
 	cost := 0
 	// Only a weight on the right is packed at compile time.
-	if isFixed(p.left.Value) && !isFixed(p.right.Value) {
+	if leftFixed && !rightFixed {
 		cost += limits.TensorBytes
 	}
 	if !slices.Equal(p.left.labels, slices.Concat(p.batch, p.rows, p.inner)) {
 		cost += p.left.Size()
 	}
-	if !slices.Equal(p.right.labels, slices.Concat(p.batch, p.inner, p.columns)) && !isFixed(p.right.Value) {
+	if !slices.Equal(p.right.labels, slices.Concat(p.batch, p.inner, p.columns)) && !rightFixed {
 		cost += p.right.Size()
 	}
 	if !slices.Equal(e.output, slices.Concat(p.batch, p.rows, p.columns)) {
 		cost += min(e.shape(e.output).Size(), limits.TensorBytes)
 	}
 	return cost
-}
-
-// isFixed reports whether a value is a weight or a constant, perhaps converted or rearranged.
-func isFixed(v *ir.Value) bool {
-	for v.Op == ir.Convert || v.Op == ir.Reshape || v.Op == ir.Transpose {
-		v = v.Args[0]
-	}
-	return v.Op == ir.Weight || v.Op == ir.Constant
 }
 
 func (p productPlan) multiply(e equation) term {

@@ -132,8 +132,9 @@ func (x expr) at(axis, position int) expr     { return x.with(x.b.Index(x.Value,
 func (x expr) reverse(axes ...int) expr       { return x.with(x.b.Reverse(x.Value, axes...)) }
 func (x expr) broadcast(to tensor.Shape) expr { return x.with(x.b.BroadcastTo(x.Value, to)) }
 func (x expr) dot(y expr) expr                { return x.with(x.b.Dot(x.Value, y.Value)) }
-func (x expr) slice(axis, start, len int) expr {
-	return x.with(x.b.SliceAxis(x.Value, axis, start, len))
+
+func (x expr) slice(axis, start, count int) expr {
+	return x.with(x.b.SliceAxis(x.Value, axis, start, count))
 }
 
 // last returns the last axis.

@@ -15,7 +15,7 @@ var fills = row.Table{
 	"ZerosLike": linear(unary(func(x expr) expr { return x.zero().broadcast(x.Shape()) })),
 	"OnesLike":  orComplex(unary(onesLike), func(z complexExpr) complexExpr { return fromReal(onesLike(z.re)) }),
 	"Range":     {Lower: single(lowerRange), Infer: func(n *row.Inference) { n.SetShape(0, unknown) }},
-	"LinSpace":  {Lower: single(linSpace), Infer: func(n *row.Inference) { n.SetShape(0, sizeAt(n.In(2), 0)) }},
+	"LinSpace":  {Lower: single(linSpace), Infer: inferLengthFrom(2)},
 	"OneHot":    {Lower: single(oneHot), Complex: row.Linear, Infer: inferOneHot},
 }
 
@@ -30,7 +30,8 @@ func lowerRange(b *ir.Builder, n *row.Node) expr {
 	require(limit.DType() == start.DType(), "the start is %v, but the limit is %v", start.DType(), limit.DType())
 	var length int
 	if start.DType().IsFloat() {
-		length = floatRangeLength(constFloats(n, 0, 1)[0], constFloats(n, 1, 1)[0], constFloats(n, 2, 1)[0], start.DType())
+		read := func(i int) float64 { return constFloats(n, i, 1)[0] }
+		length = floatRangeLength(read(0), read(1), read(2), start.DType())
 	} else {
 		length = integerRangeLength(n.ConstInt(0), n.ConstInt(1), n.ConstInt(2))
 	}

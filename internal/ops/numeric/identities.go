@@ -19,7 +19,8 @@ var identities = row.Table{
 	"DeepCopy":        identity,
 	"XlaSharding":     identity,
 
-	"DebugGradientIdentity": identity,
+	"DebugGradientIdentity":  identity,
+	"XlaOptimizationBarrier": identity,
 
 	"EnsureShape":     {Lower: ensureShape, Infer: inferEnsureShape},
 	"CheckNumerics":   {Lower: single(checkNumerics), Infer: row.SameShape, Effect: row.Checks},

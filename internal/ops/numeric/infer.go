@@ -127,7 +127,8 @@ func broadcastDims(first, second tensor.Shape) tensor.Shape {
 		case tail[axis] == 1:
 			tail[axis] = size
 		case size != 1:
-			require(size == tail[axis] || min(size, tail[axis]) == unknown, "shapes %v and %v are incompatible", first, second)
+			require(size == tail[axis] || min(size, tail[axis]) == unknown,
+				"shapes %v and %v are incompatible", first, second)
 			tail[axis] = max(tail[axis], size)
 		}
 	}
@@ -153,6 +154,11 @@ func inferShapeFrom(input int) func(n *row.Inference) {
 			n.SetShape(0, shape...)
 		}
 	}
+}
+
+// inferLengthFrom serves ops that make a vector as long as a scalar input says.
+func inferLengthFrom(input int) func(n *row.Inference) {
+	return func(n *row.Inference) { n.SetShape(0, sizeAt(n.In(input), 0)) }
 }
 
 // inferSameRank gives an output the rank of an input, and no sizes.

@@ -120,7 +120,8 @@ func eliminateColumn(j expr, state, _ []expr) []expr {
 	factors := where(column.row(j).eq(0), column, column.div(column.row(j)))
 	across := columnNumbers(x)
 	below := where(across.gt(j), x.sub(factors.mul(x.row(j))), where(across.eq(j), factors, x))
-	return []expr{where(rowNumbers(x).gt(j), below, x), takeAlong(order, rowAxis, swap), where(pivot.eq(j), sign, sign.neg())}
+	x = where(rowNumbers(x).gt(j), below, x)
+	return []expr{x, takeAlong(order, rowAxis, swap), where(pivot.eq(j), sign, sign.neg())}
 }
 
 func (f luFactors) checkInvertible() {
@@ -198,7 +199,8 @@ func qr(b *ir.Builder, n *row.Node) []*ir.Value {
 	r := where(rowNumbers(x).le(columnNumbers(x)), state[0], 0).slice(x.last()-1, 0, kept)
 	i, j := matrixIndices(b, rows, kept)
 	q := i.eq(j).to(x.DType()).broadcast(ir.WithDim(x.Shape(), x.last(), kept))
-	q = repeat(min(rows, columns), []expr{q}, []expr{state[1].reverse(x.last())}, func(j expr, state, mirrors []expr) []expr {
+	lastFirst := state[1].reverse(x.last())
+	q = repeat(min(rows, columns), []expr{q}, []expr{lastFirst}, func(j expr, state, mirrors []expr) []expr {
 		return []expr{reflect(state[0], mirrors[0].column(j))}
 	})[0]
 	return values(q.to(n.In(0).DType()), r.to(n.In(0).DType()))

@@ -138,7 +138,8 @@ func outputType(site row.Site, i int) tensor.DType {
 
 // requireOutputs checks an attribute that counts the outputs, before anything is made for each.
 func requireOutputs(site row.Site, count int) {
-	require(count == len(site.OutputTypes), "it gives %d outputs, but the graph expects %d", count, len(site.OutputTypes))
+	require(count == len(site.OutputTypes),
+		"it gives %d outputs, but the graph expects %d", count, len(site.OutputTypes))
 }
 
 // ints returns a constant integer tensor.

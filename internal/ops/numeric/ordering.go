@@ -36,7 +36,8 @@ func topK(site row.Site, rank int, count func() int) selection {
 
 // approxTopK is exact, as it is on TensorFlow's CPU.
 func approxTopK(site row.Site, rank int, _ func() int) selection {
-	require(site.Bool("aggregate_to_topk"), "aggregate_to_topk must be set: without it, the result is particular to a TPU")
+	require(site.Bool("aggregate_to_topk"),
+		"aggregate_to_topk must be set: without it, the result is particular to a TPU")
 	axis := row.Axis(site.Int("reduction_dimension"), rank)
 	return selection{axis: axis, count: site.Int("k"), ascending: !site.Bool("is_max_k")}
 }
@@ -67,7 +68,8 @@ func notAbove(element, value expr) expr { return value.lt(element).not() }
 func searching(precedes func(element, value expr) expr) row.Row {
 	lower := func(b *ir.Builder, n *row.Node) expr {
 		sorted, wanted := ranked(b, n, 0, 2), ranked(b, n, 1, 2)
-		require(sorted.dim(0) == wanted.dim(0), "cannot search rows of %v for rows of %v", sorted.Shape(), wanted.Shape())
+		require(sorted.dim(0) == wanted.dim(0),
+			"cannot search rows of %v for rows of %v", sorted.Shape(), wanted.Shape())
 		return search(sorted, wanted, precedes).to(outputType(n.Site, 0))
 	}
 	return row.Row{Lower: single(lower), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }}

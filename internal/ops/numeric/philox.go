@@ -15,9 +15,9 @@ type philox struct {
 
 const wordsPerBlock = 4
 
-// wordsOf cuts a vector of 64-bit integers into u32 scalars.
+// wordsOf cuts a vector of 32-bit or 64-bit integers into u32 scalars.
 func wordsOf(x expr) (words []expr) {
-	flat := reinterpret(x, tensor.Uint32).reshape(2 * x.Size())
+	flat := reinterpret(x, tensor.Uint32).reshape(x.Size() * wordsPerValue(x.DType()))
 	for i := range flat.Size() {
 		words = append(words, flat.at(0, i))
 	}
@@ -32,8 +32,9 @@ func seededPhilox(seed expr) philox {
 	requireShape("the seed", seed, 2)
 	words := wordsOf(seed.to(tensor.Int64))
 	zero := words[0].zero()
-	mixed := philox{key: []expr{zero.with(0x3ec8f720), zero.with(0x02461e29)}, counter: words}.blocks(zero)
-	return philox{key: []expr{mixed.at(0, 0), mixed.at(0, 1)}, counter: []expr{zero, zero, mixed.at(0, 2), mixed.at(0, 3)}}
+	scrambler := philox{key: []expr{zero.with(0x3ec8f720), zero.with(0x02461e29)}, counter: words}
+	mixed := wordsOf(scrambler.blocks(zero))
+	return philox{key: mixed[:2], counter: []expr{zero, zero, mixed[2], mixed[3]}}
 }
 
 // blocks returns the blocks at some u32 distances from the counter, with their words along a new last axis.

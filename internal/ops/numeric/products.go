@@ -12,8 +12,11 @@ var products = row.Table{
 	"BatchMatMul":   matrixProduct("adj_x", "adj_y"),
 	"BatchMatMulV2": matrixProduct("adj_x", "adj_y"),
 	"BatchMatMulV3": matrixProduct("adj_x", "adj_y"),
-	"Einsum":        whenComplex(row.Row{Lower: single(lowerEinsum), Infer: inferEinsum}, complexEinsum),
+	"Einsum":        einsumRow,
+	"XlaEinsum":     einsumRow,
 }
+
+var einsumRow = whenComplex(row.Row{Lower: single(lowerEinsum), Infer: inferEinsum}, complexEinsum)
 
 // matrixProduct defines a product whose factors are flipped as two attributes say. Only the batched
 // ops, which name them adj_x and adj_y, take more than matrices, and they conjugate as they flip.

@@ -197,7 +197,8 @@ func dequantize(b *ir.Builder, n *row.Node) expr {
 func uniformQuantize(b *ir.Builder, n *row.Node) expr {
 	x := input(b, n, 0)
 	axis := channelOf(n.Site, "quantization_axis", x)
-	level := roundHalfUp(x.mul(alongChannel(n, 1, x, axis).reciprocal())).to(tensor.Int32).add(alongChannel(n, 2, x, axis))
+	step, zeroLevel := alongChannel(n, 1, x, axis), alongChannel(n, 2, x, axis)
+	level := roundHalfUp(x.mul(step.reciprocal())).to(tensor.Int32).add(zeroLevel)
 	return level.clamp(n.Int("quantization_min_val"), n.Int("quantization_max_val")).to(outputType(n.Site, 0))
 }
 

@@ -133,7 +133,8 @@ func truncatedNormals(p philox, dtype tensor.DType, count int, _ []expr) expr {
 
 	passes := drawn.abs().lt(2)
 	place := where(passes, scan(ir.Add, passes.to(tensor.Int32), 1, true, false), -1)
-	kept := zeros(b, wide, tensor.Shape{groups, groupSize}).scatter(ir.Invalid, drawn, iota32(b, drawn.Shape(), 0), place)
+	kept := zeros(b, wide, tensor.Shape{groups, groupSize})
+	kept = kept.scatter(ir.Invalid, drawn, iota32(b, drawn.Shape(), 0), place)
 	return kept.reshape(groups*groupSize).slice(0, 0, count).to(dtype)
 }
 

@@ -48,7 +48,8 @@ func lstmStep(site row.Site, projected, cell, hidden expr, fixed []expr) []expr 
 		}
 		return sum.sigmoid()
 	}
-	inputGate, forgetGate, candidate := gate(part("i"), 1, cell), gate(part("f").add(forgetBias), 2, cell), part("c").tanh()
+	inputGate, forgetGate := gate(part("i"), 1, cell), gate(part("f").add(forgetBias), 2, cell)
+	candidate := part("c").tanh()
 	cell = candidate.mul(inputGate).add(cell.mul(forgetGate))
 	if limit := site.Float("cell_clip"); limit > 0 {
 		cell = cell.clamp(-limit, limit)
@@ -80,7 +81,8 @@ func blockLSTM(b *ir.Builder, n *row.Node) []*ir.Value {
 	for range lstmHiddenOutput + 1 {
 		state = append(state, cell.zero().broadcast(shapeOf([]int{steps}, cell.Shape())))
 	}
-	state = repeat(steps, state, append([]expr{length, projected}, fixed...), func(time expr, state, fixed []expr) []expr {
+	fixed = append([]expr{length, projected}, fixed...)
+	state = repeat(steps, state, fixed, func(time expr, state, fixed []expr) []expr {
 		outputs := lstmStep(n.Site, fixed[1].layer(0, time).at(0, 0), state[0], state[1], fixed[2:])
 		next, live := []expr{outputs[lstmCellOutput], outputs[lstmHiddenOutput]}, time.to(length.DType()).lt(fixed[0])
 		for i, output := range outputs {

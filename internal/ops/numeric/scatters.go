@@ -21,7 +21,7 @@ var scatters = row.Table{
 	"InplaceSub":    inplace(ir.Sub),
 
 	"InvertPermutation":     {Lower: single(invertPermutation), Infer: row.SameShape},
-	"HistogramFixedWidth":   {Lower: single(histogram), Infer: func(n *row.Inference) { n.SetShape(0, sizeAt(n.In(2), 0)) }},
+	"HistogramFixedWidth":   {Lower: single(histogram), Infer: inferLengthFrom(2)},
 	"DynamicStitch":         stitching,
 	"ParallelDynamicStitch": stitching,
 }
@@ -108,7 +108,8 @@ func stitchedShape(indices []*tensor.Tensor, dataShape func(part int) tensor.Sha
 		if part == 0 && rank <= len(shape) {
 			element = shape[rank:]
 		}
-		require(shape.Equal(shapeOf(own.Shape(), element)), "data of shape %v does not fit indices of shape %v", shape, own.Shape())
+		require(shape.Equal(shapeOf(own.Shape(), element)),
+			"data of shape %v does not fit indices of shape %v", shape, own.Shape())
 		for _, index := range tensors.Int64s(own) {
 			require(0 <= index && index < maxExtent, "index %d is out of range", index)
 			rows = max(rows, int(index)+1)

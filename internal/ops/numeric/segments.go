@@ -65,7 +65,8 @@ func (f sortedFold) row() row.Row {
 			n.SetShape(0, ir.WithDim(x.Shape, 0, unknown)...)
 		}
 	}
-	return row.Row{Lower: single(f.lower), Host: row.Simple(f.host), Why: "its segment ids are not constants", Infer: infer}
+	const why = "its segment ids are not constants"
+	return row.Row{Lower: single(f.lower), Host: row.Simple(f.host), Why: why, Infer: infer}
 }
 
 // segmentedShape checks sorted ids, and returns them with the shape of the result.

@@ -35,8 +35,8 @@ func measuring(measure func(tensor.Shape) (contents, dims []int), infer func(*ro
 	describe := func(site row.Site, i int, shape tensor.Shape) *tensor.Tensor {
 		contents, dims := measure(shape)
 		dtype := outputType(site, i)
-		tooLarge := dtype == tensor.Int32 && slices.ContainsFunc(contents, func(size int) bool { return size > math.MaxInt32 })
-		require(!tooLarge, "shape %v is too large to describe in int32", shape)
+		tooLarge := slices.ContainsFunc(contents, func(size int) bool { return size > math.MaxInt32 })
+		require(dtype != tensor.Int32 || !tooLarge, "shape %v is too large to describe in int32", shape)
 		return tensors.FromInts(dtype, contents, dims...)
 	}
 	return row.Row{

@@ -14,6 +14,9 @@ var slicing = row.Table{
 	"StridedSlice": {Lower: single(stridedSlice), Complex: row.Linear, Infer: inferStridedSlice},
 
 	"TensorStridedSliceUpdate": {Lower: single(stridedSliceUpdate), Complex: row.Linear, Infer: row.SameShape},
+
+	"XlaDynamicSlice":       {Lower: single(dynamicSlice), Complex: row.Linear, Infer: inferShapeFrom(2)},
+	"XlaDynamicUpdateSlice": {Lower: single(dynamicUpdateSlice), Complex: row.Linear, Infer: row.SameShape},
 }
 
 // block is a strided part of a tensor, some of whose starts may come at run time.
@@ -105,6 +108,26 @@ func inferSlice(n *row.Inference) {
 	n.SetShape(0, shape...)
 }
 
+// clampedStarts splits an input into a start for each dimension of x. The IR clamps them, as XLA does.
+func clampedStarts(n *row.Node, i int, x expr) []*ir.Value {
+	vector := shaped(x.b, n, i, x.Rank())
+	starts := make([]*ir.Value, x.Rank())
+	for axis := range starts {
+		starts[axis] = vector.at(0, axis).Value
+	}
+	return starts
+}
+
+func dynamicSlice(b *ir.Builder, n *row.Node) expr {
+	x := input(b, n, 0)
+	return x.with(b.DynamicSlice(x.Value, constShape(n, 2), clampedStarts(n, 1, x)...))
+}
+
+func dynamicUpdateSlice(b *ir.Builder, n *row.Node) expr {
+	x := input(b, n, 0)
+	return x.with(b.DynamicUpdate(x.Value, n.In(1), clampedStarts(n, 2, x)...))
+}
+
 // The inputs of a strided slice.
 const (
 	beginInput = 1 + iota
@@ -155,7 +178,10 @@ func planSlice(site row.Site, rank, length int) slicePlan {
 		case has("new_axis_mask", element):
 			plan.outputs = append(plan.outputs, newAxis)
 		default:
-			add(axisRule{element, has("begin_mask", element), has("end_mask", element), has("shrink_axis_mask", element)})
+			add(axisRule{
+				element: element, shrinks: has("shrink_axis_mask", element),
+				openBegin: has("begin_mask", element), openEnd: has("end_mask", element),
+			})
 		}
 	}
 	for len(plan.rules) < rank {
@@ -222,7 +248,8 @@ func stridedBlock(b *ir.Builder, n *row.Node, whole tensor.Shape) (block, tensor
 		require(size > 0, "cannot index the empty dimension %d of %v", axis, whole)
 		k.shape[axis] = 1
 		if index, known := n.KnownAt(beginInput, rule.element); known {
-			require(-size <= index && index < size, "index %d is out of range for dimension %d of %v", index, axis, whole)
+			require(-size <= index && index < size,
+				"index %d is out of range for dimension %d of %v", index, axis, whole)
 			k.start[axis] = (index + size) % size
 			continue
 		}

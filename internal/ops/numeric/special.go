@@ -143,7 +143,8 @@ func continuedFraction(first expr, params []expr, terms func(k expr, params []ex
 		a, b := terms(counter.add(1).to(value.DType()), params)
 		numerators, denominators := nonZero(a.div(state[2]).add(b)), nonZero(a.mul(state[3]).add(b)).reciprocal()
 		change := numerators.mul(denominators)
-		return []expr{moving.and(change.sub(1).abs().gt(precision)), where(moving, value.mul(change), value), numerators, denominators}
+		value = where(moving, value.mul(change), value)
+		return []expr{moving.and(change.sub(1).abs().gt(precision)), value, numerators, denominators}
 	})[1]
 }
 
@@ -156,7 +157,8 @@ func halve(k expr) (half, odd expr) {
 // incompleteGamma is the regularised function, lower or upper. It finds the smaller of the two directly.
 func incompleteGamma(a, x expr, upper bool) expr {
 	isPast := x.gt(a.add(1))
-	fraction := continuedFraction(where(isPast, x.sub(a).add(1), a), []expr{a, x, isPast}, func(k expr, p []expr) (expr, expr) {
+	first := where(isPast, x.sub(a).add(1), a)
+	fraction := continuedFraction(first, []expr{a, x, isPast}, func(k expr, p []expr) (expr, expr) {
 		a, x, isPast := p[0], p[1], p[2]
 		half, odd := halve(k)
 		lowerTerm := where(odd, a.add(half).neg(), half).mul(x)

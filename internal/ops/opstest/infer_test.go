@@ -17,7 +17,7 @@ import (
 // blurred describes a tensor, but forgets each thing about it with some probability.
 func blurred(t *tensor.Tensor, random *rand.Rand, probability float64) row.Fact {
 	forgets := func() bool { return random.Float64() < probability }
-	if forgets() && forgets() {
+	if random.Float64() < probability/3 {
 		return row.Fact{Spec: tensor.Spec{DType: t.DType(), UnknownRank: true}}
 	}
 	fact := row.Fact{Spec: tensor.Spec{DType: t.DType(), Shape: slices.Clone(t.Shape())}}

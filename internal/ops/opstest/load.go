@@ -78,7 +78,8 @@ func (r *recordedCase) decode(name string) *Case {
 		c.Inputs, c.Constant = append(c.Inputs, input.decode()), append(c.Constant, input.Constant)
 	}
 	for _, output := range r.Outputs {
-		c.Site.OutputTypes, c.Want = append(c.Site.OutputTypes, opdef.DType(output.DType)), append(c.Want, output.decode())
+		c.Site.OutputTypes = append(c.Site.OutputTypes, opdef.DType(output.DType))
+		c.Want = append(c.Want, output.decode())
 	}
 	return c
 }
@@ -94,7 +95,8 @@ func (r recordedTensor) decode() *tensor.Tensor {
 		parse := func(text string) uint64 { return diag.Must(strconv.ParseUint(text, 10, 64)) }
 		return tensors.Cast(tensor.Of(mapSlice(fields, parse), r.Shape...), dtype)
 	case dtype.IsSigned():
-		return tensors.FromInts(dtype, mapSlice(fields, func(text string) int { return diag.Must(strconv.Atoi(text)) }), r.Shape...)
+		parse := func(text string) int { return diag.Must(strconv.Atoi(text)) }
+		return tensors.FromInts(dtype, mapSlice(fields, parse), r.Shape...)
 	}
 	held := row.IRType(tensor.Spec{DType: dtype, Shape: r.Shape})
 	parse := func(text string) float64 { return diag.Must(strconv.ParseFloat(text, max(32, 8*held.DType.Size()))) }
@@ -113,7 +115,8 @@ func decodeAttr(kind string, value json.RawMessage) any {
 	case "bool":
 		return decodeAs(value, isList, func(x bool) bool { return x })
 	case "float":
-		return decodeAs(value, isList, func(text string) float32 { return float32(diag.Must(strconv.ParseFloat(text, 32))) })
+		parse := func(text string) float32 { return float32(diag.Must(strconv.ParseFloat(text, 32))) }
+		return decodeAs(value, isList, parse)
 	case "string":
 		return decodeAs(value, isList, latin1)
 	case "type":

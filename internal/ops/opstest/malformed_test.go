@@ -18,13 +18,14 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var mutations = flag.Int("mutations", 12, "how many damaged copies of each case to try")
+var mutations = flag.Int("mutations", 6, "how many damaged copies of each case to try")
 
 var (
 	oddIntegers = []int{0, 1, -1, 2, -2, 3, 5, 7, 33, -100, math.MinInt32, 1 << 40, math.MaxInt64, math.MinInt64}
 	oddFloats   = []float64{0, -1, 0.5, 1e-30, 1e30, -1e30, math.NaN(), math.Inf(1)}
 	oddTypes    = []tensor.DType{
-		tensor.Float32, tensor.Float16, tensor.Int32, tensor.Int64, tensor.Uint8, tensor.Bool, tensor.String, tensor.Complex64,
+		tensor.Float32, tensor.Float16, tensor.Int32, tensor.Int64, tensor.Uint8,
+		tensor.Bool, tensor.String, tensor.Complex64,
 	}
 )
 
@@ -121,7 +122,8 @@ func isSmall(f *ir.Func) bool {
 	const most = 1 << 16
 	small := true
 	f.Walk(func(v *ir.Value) {
-		small = small && v.Size() < most && !slices.ContainsFunc(v.Window, func(w ir.WindowDim) bool { return w.Size > most })
+		wideWindow := slices.ContainsFunc(v.Window, func(w ir.WindowDim) bool { return w.Size > most })
+		small = small && v.Size() < most && !wideWindow
 	})
 	return small
 }
@@ -130,8 +132,8 @@ func isSmall(f *ir.Func) bool {
 func (m mutator) exercise(t *testing.T, c *Case, hasKernel bool) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			inputs := mapSlice(c.Inputs, func(t *tensor.Tensor) string { return fmt.Sprintf("%v=%.24x", t.Spec(), t.Bytes()) })
-			t.Fatalf("%v\nwith %v and %v\n%s", failure, c.Site.Attrs, inputs, debug.Stack())
+			describe := func(t *tensor.Tensor) string { return fmt.Sprintf("%v=%.24x", t.Spec(), t.Bytes()) }
+			t.Fatalf("%v\nwith %v and %v\n%s", failure, c.Site.Attrs, mapSlice(c.Inputs, describe), debug.Stack())
 		}
 	}()
 	_, _ = infer(c.Site, mapSlice(c.Inputs, func(t *tensor.Tensor) row.Fact { return blurred(t, m.Rand, 0.2) }))

@@ -23,6 +23,7 @@ def fourier(draw: Draw) -> Cases:
         yield Case("IRFFT", draw(batch, length // 2 + 2, dtype="complex64"), [length])
     yield Case("RFFT", draw(6, dtype="float64"), [6], Tcomplex=tf.complex128)
     yield Case("IRFFT", draw(4, dtype="complex128"), [6], Treal=tf.float64)
+    yield Case("RFFT", draw.ints(-1, 1, [65 * 65], "float32"), [65 * 65])  # both of its factors are split again
     yield Case("RFFT", draw(0, 4), [4])
     yield Case("RFFT", draw(3), [4], fails=True)
     yield Case("IRFFT", draw(2, dtype="complex64"), [4], fails=True)

@@ -155,6 +155,7 @@ def identities(draw: Draw) -> Cases:
     data = draw(3)
     for op in ("DebugGradientIdentity", "RefIdentity", "XlaSharding"):
         yield Case(op, data, reference=lambda: tf.identity(data))
+    yield Case("XlaOptimizationBarrier", (data, data), reference=lambda: (data, data))
     yield Case("Identity", Const(draw(3, dtype="int32")))
     yield Case("IdentityN", (draw(2), draw(2, dtype="string"), draw(3, dtype="complex64")))
     yield Case("EnsureShape", draw(2, 3), shape=[None, 3])

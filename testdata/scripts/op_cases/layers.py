@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import Case, Cases, Draw
+from . import Case, Cases, Draw, array
 from .convolutions import ONES, nhwc
 
 ELEMENTWISE_GRADIENTS = "Relu Relu6 LeakyRelu Elu Selu Softplus Softsign Sigmoid Tanh Sqrt Rsqrt Reciprocal Inv"
@@ -77,7 +77,7 @@ def eagerly(compute: Any) -> Any:
 
 def gradients(draw: Draw) -> Cases:
     for name in ELEMENTWISE_GRADIENTS.split():
-        yield Case(name + "Grad", draw(8) + 0.03125, np.append(draw(6) * 4, np.float32([0, 6])))
+        yield Case(name + "Grad", draw(8) + 0.03125, np.append(draw(6) * 4, array([0, 6])))
     yield Case("ReluGrad", draw(2), draw(3), fails=True)
     for layout in ("NHWC", "NCHW"):
         yield Case("BiasAddGrad", draw(2, 3, 1, 2), data_format=layout)

@@ -195,6 +195,9 @@ def slices(draw: Draw) -> Cases:
     for index in (at[1:, ::-2, 1::3], at[1, None, ..., 2], at[:, 3:1]):
         yield strided(x, index, "TensorStridedSliceUpdate", -x[index])
     yield strided(x, at[::2, 1], "TensorStridedSliceUpdate", draw(5, dtype="int32"))
+    for starts in (i32([1, 0, 2]), i64([-1, 9, 4])):
+        yield Case("XlaDynamicSlice", x, starts, Const(array([2, 1, 2], starts.dtype.name)), xla=True)
+        yield Case("XlaDynamicUpdateSlice", x, -x[:2, :1, :2], starts, xla=True)
     yield Case("TensorStridedSliceUpdate", x, i32([-1]), i32([0]), [1], -x[0], shrink_axis_mask=1)
 
 

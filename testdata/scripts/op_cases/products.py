@@ -45,6 +45,7 @@ def einsums(draw: Draw) -> Cases:
     yield Case("Einsum", (Const(draw(3, 2)), draw(4, 2)), equation="ab,cb->ac")
     yield Case("Einsum", (draw(2, 1, 2, 3), draw(3, 3, 2)), equation="...ab,...bc->...ac")
     yield Case("Einsum", (draw(2, 2, 3), draw(2, 3)), equation="a...b,cb->...ca")
+    yield Case("XlaEinsum", draw(2, 3), draw(4, 3), equation="ab,cb->ca", xla=True)
     yield Case("Einsum", (draw(2, 0), draw(0, 3)), equation="ab,bc->ac")
     for dtype in ("float16", "int32", *COMPLEX):
         yield Case("Einsum", (draw(2, 3, dtype=dtype), draw(2, 3, dtype=dtype)), equation="ab,cb->ac")
