@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/kiln-aot/kiln/codegen/internal/amd64"
+	"github.com/kiln-aot/kiln/codegen/internal/arm64"
 	"github.com/kiln-aot/kiln/codegen/internal/cpu"
 	"github.com/kiln-aot/kiln/codegen/internal/loop"
 	"github.com/kiln-aot/kiln/internal/machine"
@@ -19,6 +20,7 @@ var targets = []struct {
 }{
 	{native.AVX2, nativeGenerator{amd64.AVX2}},
 	{native.AVX512, nativeGenerator{amd64.AVX512}},
+	{native.ARM64, nativeGenerator{arm64.NEON}},
 }
 
 func generatorFor(target string) (generator, bool) {

@@ -22,10 +22,12 @@ type Model struct {
 var (
 	AVX2   = &Model{Lanes: 8, Registers: 16, LoadsPerCycle: 2, L1: 32 << 10, L2: 512 << 10}
 	AVX512 = &Model{Lanes: 16, Registers: 32, LoadsPerCycle: 2, L1: 32 << 10, L2: 1 << 20}
+	// The back end keeps the last of NEON's 32 registers for itself. A tile of 6 rows by 4 vectors takes the rest.
+	NEON = &Model{Lanes: 4, Registers: 31, LoadsPerCycle: 2, ByLane: true, L1: 32 << 10, L2: 512 << 10}
 )
 
 // ByTarget gives the model for each target that has a code generator.
-var ByTarget = map[string]*Model{"amd64-avx2": AVX2, "amd64-avx512": AVX512}
+var ByTarget = map[string]*Model{"amd64-avx2": AVX2, "amd64-avx512": AVX512, "arm64": NEON}
 
 const (
 	mulAddsPerCycle = 2

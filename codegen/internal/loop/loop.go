@@ -154,6 +154,9 @@ type Instr struct {
 	Body  *Block
 }
 
+// Bytes returns how much memory a Load or Store touches.
+func (in *Instr) Bytes() int { return max(4*in.Lanes, in.Elem.Size()) }
+
 // Block is a sequence of instructions.
 type Block struct{ Instrs []*Instr }
 
@@ -195,6 +198,8 @@ type Target struct {
 	WideIndex bool
 	// MinDisplacement and MaxDisplacement bound the bytes that an access can add to a pointer for free.
 	MinDisplacement, MaxDisplacement int
+	// ScaledDisplacements says that an access can also add its own size times any count below this one.
+	ScaledDisplacements int
 	// MaxKeepsNaN says that Max and Min propagate a NaN in either argument.
 	MaxKeepsNaN bool
 	// MulAddLane says that the op of that name exists.

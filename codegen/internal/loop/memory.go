@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/kiln-aot/kiln/codegen/internal/index"
@@ -47,8 +48,9 @@ func (b *Builder) parts(e index.Expr) []part {
 	return parts
 }
 
-// Address returns a pointer and a displacement for a place that is the same in every lane.
-func (b *Builder) Address(p Place) (pointer Reg, displacement int) {
+// Address returns a pointer and a displacement for a place that is the same in every lane. size is the
+// bytes of the access.
+func (b *Builder) Address(p Place, size int) (pointer Reg, displacement int) {
 	bytes := p.At.Times(p.Elem.Size())
 	pointer, displacement = p.Base, bytes.Offset
 	if b.MinDisplacement == 0 {
@@ -56,10 +58,7 @@ func (b *Builder) Address(p Place) (pointer Reg, displacement int) {
 		low, _ := bytes.Plus(-bytes.Offset).Bounds()
 		displacement += min(low, 0)
 	}
-	if displacement < b.MinDisplacement || displacement > b.MaxDisplacement {
-		window := b.MaxDisplacement/2 + 1
-		displacement = (displacement%window + window) % window
-	}
+	displacement = b.reachable(displacement, size)
 	if folded := bytes.Offset - displacement; folded != 0 {
 		pointer = b.Pure(Ptr, Instr{Op: Add, Args: [3]Reg{pointer, b.Int(Index, folded)}})
 	}
@@ -67,6 +66,20 @@ func (b *Builder) Address(p Place) (pointer Reg, displacement int) {
 		pointer = b.offset(pointer, part)
 	}
 	return pointer, displacement
+}
+
+// reachable returns the part of a displacement that an access can add for free. Neighbouring accesses leave
+// the same rest, and so share a pointer.
+func (b *Builder) reachable(displacement, size int) int {
+	if b.MinDisplacement <= displacement && displacement <= b.MaxDisplacement {
+		return displacement
+	}
+	unit, window := 1, b.MaxDisplacement/2+1
+	if b.ScaledDisplacements > 0 {
+		unit = 1 << (bits.Len(uint(size)) - 1)
+		window = unit * b.ScaledDisplacements
+	}
+	return (displacement%window + window) % window / unit * unit
 }
 
 // cursor identifies a pointer that advances by a number of bytes on each trip of a loop.
@@ -121,7 +134,7 @@ func (b *Builder) Load(kind Kind, p Place, lanes int) Reg {
 }
 
 func (b *Builder) load(kind Kind, p Place, in Instr) Reg {
-	in.Args[0], in.Imm = b.Address(p)
+	in.Args[0], in.Imm = b.Address(p, in.Bytes())
 	if !b.loads.shared {
 		return b.Define(kind, in)
 	}
@@ -149,7 +162,7 @@ func (b *Builder) Store(p Place, value Reg, lanes int) {
 		}
 		in = Instr{Op: Store, Lanes: words}
 	}
-	in.Args[0], in.Imm = b.Address(p.atLane(0))
+	in.Args[0], in.Imm = b.Address(p.atLane(0), in.Bytes())
 	in.Args[1] = value
 	b.Emit(in)
 }
@@ -161,6 +174,6 @@ func (b *Builder) Prefetch(p Place, later bool) {
 	if later {
 		in.Lanes = 1
 	}
-	in.Args[0], in.Imm = b.Address(p.atLane(0))
+	in.Args[0], in.Imm = b.Address(p.atLane(0), Bits64.Size())
 	b.Emit(in)
 }

@@ -34,6 +34,9 @@ type Machine struct {
 	Immediate func(k *loop.Kernel, in *loop.Instr, arg int) bool
 	// InMemory reports whether an argument may stay in memory. At most one will.
 	InMemory func(k *loop.Kernel, in *loop.Instr, arg int) bool
+	// AddsInPlace says that a multiply-add must overwrite its addend, so that a factor's register is the
+	// worst for its result.
+	AddsInPlace bool
 }
 
 // Where says where an operand is.
@@ -170,6 +173,9 @@ func (a *allocator) result(in *loop.Instr, args [3]Operand) Operand {
 	preferred := args[:]
 	if in.Op == loop.MulAdd || in.Op == loop.MulAddLane {
 		preferred = []Operand{args[2], args[0], args[1]}
+		if a.machine.AddsInPlace {
+			preferred = append(preferred[:1], a.freeBesides(in.Dst, args[0], args[1]))
+		}
 	}
 	for _, arg := range preferred {
 		if arg.Where == InRegister && ClassOf(arg.Value.Kind) == class && a.holders[class][arg.Register] == 0 {
@@ -177,6 +183,16 @@ func (a *allocator) result(in *loop.Instr, args [3]Operand) Operand {
 		}
 	}
 	return a.assign(in.Dst, a.vacate(class, in.Args[:]))
+}
+
+// freeBesides returns a free register for a result that is neither of two others, if there is one.
+func (a *allocator) freeBesides(r loop.Reg, x, y Operand) Operand {
+	for _, register := range a.machine.Registers[a.class(r)] {
+		if a.holders[a.class(r)][register] == 0 && register != x.Register && register != y.Register {
+			return Operand{Where: InRegister, Register: register, Value: &a.kernel.Registers[r]}
+		}
+	}
+	return Operand{}
 }
 
 func (a *allocator) label() int {
