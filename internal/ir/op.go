@@ -76,6 +76,7 @@ const (
 	// Slice reads index Start[d] + i*Step[d] along each dimension. Steps may be negative.
 	Slice
 	// DynamicSlice(x, starts...) reads a block at one scalar index per dimension, clamped so that it fits.
+	// Here and below, an index of any integer type is first converted to i64.
 	DynamicSlice
 	// DynamicUpdate(x, update, starts...) replaces such a block.
 	DynamicUpdate

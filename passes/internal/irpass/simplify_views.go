@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -129,11 +130,11 @@ func (s *simplifier) dynamicSlice(v *ir.Value) *ir.Value {
 	start := make([]int, v.Rank())
 	for axis, scalar := range v.Args[1:] {
 		room := x.Shape()[axis] - v.Shape()[axis]
-		value, isConstant := splatValue(scalar)
-		if !isConstant && room > 0 {
+		if literal, isConstant := scalar.Splat(); isConstant {
+			start[axis] = min(max(tensors.Ints(literal)[0], 0), room)
+		} else if room > 0 {
 			return nil
 		}
-		start[axis] = int(min(max(value, 0), float64(room)))
 	}
 	return s.Slice(x, start, nil, v.Shape())
 }
