@@ -29,3 +29,16 @@ func TestImportRules(t *testing.T) {
 		}
 	}
 }
+
+// The simulator of a GPU is for tests. Nothing that a user can import or install may link it.
+func TestNoProductLinksTheSimulator(t *testing.T) {
+	const module = "github.com/kiln-aot/kiln/"
+	listing, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{.Deps}}", module+"...").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(listing), module+"cmd/kiln ")
+	for line := range strings.Lines(string(listing)) {
+		if path, imports, _ := strings.Cut(line, " "); !strings.Contains(path, "/internal/") {
+			assert.False(t, strings.Contains(imports, module+"internal/cuda/ptxsim"), "%s links the simulator", path)
+		}
+	}
+}
