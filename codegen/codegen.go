@@ -7,7 +7,6 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/machine"
@@ -53,7 +52,7 @@ func Generate(ctx context.Context, p *plan.Plan, target string) (*plan.Executabl
 	if err != nil {
 		return nil, err
 	}
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(s.Schedule)
+	encoded, err := s.MarshalVT()
 	return &plan.Executable{Schedule: encoded, Code: code, Kernels: len(kernels), Flops: s.flops}, err
 }
 

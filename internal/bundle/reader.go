@@ -11,11 +11,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/kiln-aot/kiln/internal/bundle/bundlepb"
 	"github.com/kiln-aot/kiln/internal/diag"
-	"github.com/kiln-aot/kiln/internal/limits"
+	"github.com/kiln-aot/kiln/internal/wire"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -106,9 +104,10 @@ func (b *Bundle) readManifest() (*bundlepb.Manifest, error) {
 		return nil, damaged("its manifest has the wrong checksum")
 	}
 	var message bundlepb.Manifest
-	// Attributes nest two messages at a time.
-	options := proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 2 * limits.Nesting}
-	if err := options.Unmarshal(data, &message); err != nil {
+	attr := wire.Recursive(10, 2) // Attr.functions, Function.attrs
+	site := wire.Tree{2: attr}
+	nesting := wire.Tree{6: {2: site}, 7: {1: site}} // tables and host_ops
+	if wire.CheckNesting(data, nesting) != nil || message.UnmarshalVT(data) != nil {
 		return nil, damaged("its manifest cannot be parsed")
 	}
 	return &message, nil

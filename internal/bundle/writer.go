@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"io"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/kiln-aot/kiln/internal/device"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/tensor"
@@ -72,7 +70,7 @@ func (w *Writer) Finish(manifest *Manifest) error {
 	if err != nil {
 		return diag.At(err, "writing the bundle")
 	}
-	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	data, err := message.MarshalVT()
 	if err != nil {
 		return diag.At(err, "writing the bundle")
 	}

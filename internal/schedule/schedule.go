@@ -2,13 +2,12 @@
 package schedule
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"github.com/kiln-aot/kiln/internal/device"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/limits"
 	pb "github.com/kiln-aot/kiln/internal/schedule/schedulepb"
+	"github.com/kiln-aot/kiln/internal/wire"
 )
 
 // Schedule is a checked plan.
@@ -31,7 +30,11 @@ type Step struct {
 // Parse decodes an image's plan, and checks that everything it refers to exists.
 func Parse(image device.Image) (_ *Schedule, err error) {
 	s := &Schedule{Schedule: new(pb.Schedule)}
-	if err = proto.Unmarshal(image.Plan, s.Schedule); err == nil {
+	step := wire.Recursive(4, 1) // Step.bodies, Body.steps
+	if err = wire.CheckNesting(image.Plan, wire.Tree{2: step, 9: step}); err == nil {
+		err = s.UnmarshalVT(image.Plan)
+	}
+	if err == nil {
 		err = diag.Try(func() {
 			const mostScratch = 1 << 30
 			expect(within(s.ArenaBytes, 0, limits.ArenaBytes), "the arena's size")

@@ -14,14 +14,26 @@ import (
 	"strings"
 
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/linker"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/pluginpb"
 )
 
-// plugins are tools of this module. The second writes nothing for a file without a service.
-var plugins = []string{"protoc-gen-go", "protoc-gen-go-grpc"}
+// A plugin is a tool of this module.
+type plugin struct {
+	name, options string
+	lite          bool // it serves the schemas that are optimised for LITE_RUNTIME, and no others
+}
+
+// The schemas that applications link are lite: the reflection that the others rely on takes megabytes.
+var plugins = []plugin{
+	{name: "protoc-gen-go"},
+	{name: "protoc-gen-go-grpc"}, // writes nothing for a file without a service
+	{name: "protoc-gen-go-lite", options: ",features=marshal+unmarshal+size", lite: true},
+}
 
 func main() {
 	if len(os.Args) != 2 {
@@ -39,13 +51,17 @@ func generate(root string) error {
 	if err != nil {
 		return err
 	}
-	request, err := compile(root, paths)
+	compiler := protocompile.Compiler{
+		Resolver:       protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: []string{root}}),
+		SourceInfoMode: protocompile.SourceInfoStandard,
+	}
+	files, err := compiler.Compile(context.Background(), paths...)
 	if err != nil {
 		return err
 	}
 	for _, plugin := range plugins {
-		if err := runPlugin(plugin, request, root); err != nil {
-			return fmt.Errorf("%s: %w", plugin, err)
+		if err := plugin.run(plugin.request(files), root); err != nil {
+			return fmt.Errorf("%s: %w", plugin.name, err)
 		}
 	}
 	return nil
@@ -67,17 +83,9 @@ func findSchemas(root string) (paths []string, err error) {
 	return paths, err
 }
 
-// compile returns the encoded request that protoc would hand to a plugin.
-func compile(root string, paths []string) ([]byte, error) {
-	compiler := protocompile.Compiler{
-		Resolver:       protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: []string{root}}),
-		SourceInfoMode: protocompile.SourceInfoStandard,
-	}
-	files, err := compiler.Compile(context.Background(), paths...)
-	if err != nil {
-		return nil, err
-	}
-	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: paths, Parameter: proto.String("paths=source_relative")}
+// request returns what protoc would hand to the plugin.
+func (p plugin) request(files linker.Files) *pluginpb.CodeGeneratorRequest {
+	request := &pluginpb.CodeGeneratorRequest{Parameter: proto.String("paths=source_relative" + p.options)}
 	added := map[string]bool{}
 	var addAfterImports func(file protoreflect.FileDescriptor)
 	addAfterImports = func(file protoreflect.FileDescriptor) {
@@ -91,14 +99,22 @@ func compile(root string, paths []string) ([]byte, error) {
 		request.ProtoFile = append(request.ProtoFile, protodesc.ToFileDescriptorProto(file))
 	}
 	for _, file := range files {
-		addAfterImports(file)
+		options := protodesc.ToFileDescriptorProto(file).GetOptions()
+		if p.lite == (options.GetOptimizeFor() == descriptorpb.FileOptions_LITE_RUNTIME) {
+			request.FileToGenerate = append(request.FileToGenerate, file.Path())
+			addAfterImports(file)
+		}
 	}
-	return proto.Marshal(request)
+	return request
 }
 
-func runPlugin(plugin string, request []byte, root string) error {
-	command := exec.Command("go", "tool", plugin)
-	command.Stdin, command.Stderr = bytes.NewReader(request), os.Stderr
+func (p plugin) run(request *pluginpb.CodeGeneratorRequest, root string) error {
+	input, err := proto.Marshal(request)
+	if err != nil {
+		return err
+	}
+	command := exec.Command("go", "tool", p.name)
+	command.Stdin, command.Stderr = bytes.NewReader(input), os.Stderr
 	output, err := command.Output()
 	if err != nil {
 		return err

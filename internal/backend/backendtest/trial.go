@@ -8,8 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/kiln-aot/kiln/internal/device"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/ir"
@@ -103,7 +101,7 @@ func runCatchingFaults(ctx context.Context, executable device.Executable, args, 
 // adapted returns the image with its schedule changed for a trial. The code stays as it is.
 func (c *compiled) adapted(way trial) device.Image {
 	image, schedule := c.image, new(pb.Schedule)
-	if err := proto.Unmarshal(image.Plan, schedule); err != nil {
+	if err := schedule.UnmarshalVT(image.Plan); err != nil {
 		diag.Throw(err)
 	}
 	if way.costly {
@@ -117,7 +115,7 @@ func (c *compiled) adapted(way trial) device.Image {
 		s.separate(c.plan.Steps, schedule.Steps)
 		image.Results = s.results
 	}
-	image.Plan = diag.Must(proto.Marshal(schedule))
+	image.Plan = diag.Must(schedule.MarshalVT())
 	return image
 }
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/diag"
-	"github.com/kiln-aot/kiln/internal/ops/host/wire"
 	"github.com/kiln-aot/kiln/internal/tensors"
+	"github.com/kiln-aot/kiln/internal/wire"
 	"github.com/kiln-aot/kiln/tensor"
 )
 

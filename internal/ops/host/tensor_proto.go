@@ -3,9 +3,9 @@ package host
 import (
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/kiln-aot/kiln/internal/ops/host/wire"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
+	"github.com/kiln-aot/kiln/internal/wire"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
