@@ -132,7 +132,8 @@ const (
 	// Parallel calls each of Bodies for every combination of its first Count parameters' Ranges,
 	// followed by the arguments. The calls are independent, and return tiles through Place.
 	Parallel
-	// Place(tile, starts...) is a result of a Parallel body: one block of the op's result.
+	// Place(tile, starts...) is a result of a Parallel body: one block of the op's result. A
+	// DynamicSlice may read that same block back, and nothing else may use it.
 	Place
 
 	opCount

@@ -57,6 +57,9 @@ func (m *Model) Cycles(v *ir.Value, box tensor.Shape) float64 {
 	return 0
 }
 
+// CopyCycles estimates the least that a kernel takes to write a result.
+func (m *Model) CopyCycles(bytes int) float64 { return float64(bytes) / float64(2*m.Lanes) }
+
 // WinogradStep returns the tile size, 2 or 4, that computes a 3×3 convolution fastest, or 0 if the direct
 // way does.
 func (m *Model) WinogradStep(conv *ir.Value) (best int) {
@@ -90,7 +93,6 @@ type Stage struct {
 	Weights, TileWeights int // bytes
 	TileInputs           int // bytes of other values that it reads
 	IsOutput             bool
-	HasAnchor            bool // it does enough arithmetic to hide some of its memory traffic
 }
 
 // Gain estimates the cycles that tiling saves over running the kernels one after another. It reports

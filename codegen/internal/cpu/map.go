@@ -13,6 +13,9 @@ import (
 type sweep struct {
 	length, lanes int
 	unroll        int // vectors in each trip of the loop
+	// once forbids visiting an element twice. Otherwise the last vector steps back to be a whole one,
+	// which is cheaper than a partial load and store.
+	once bool
 }
 
 // visitor gets the positions of a vector's elements, and its number within the unrolled loop.
@@ -36,7 +39,11 @@ func (s sweep) trip(trip index.Expr, visit visitor) {
 func (s sweep) rest(visit visitor) {
 	for slot, start := 0, s.trips()*s.lanes*s.unroll; start < s.length; slot, start = slot+1, start+s.lanes {
 		lanes := min(s.lanes, s.length-start)
-		visit(index.Lanes(lanes).Plus(start), lanes, slot)
+		if !s.once && lanes > 1 && s.length >= s.lanes {
+			visit(index.Lanes(s.lanes).Plus(min(start, s.length-s.lanes)), s.lanes, slot)
+		} else {
+			visit(index.Lanes(lanes).Plus(start), lanes, slot)
+		}
 	}
 }
 

@@ -32,10 +32,9 @@ type productTile struct {
 // emit computes the tile for some columns at the start of a panel.
 func (t productTile) emit(group, panel index.Expr, columns int) {
 	t.group, t.panelNumber = group, panel
-	for start := 0; start < columns; start += t.lanes {
-		lanes := min(t.lanes, columns-start)
-		t.vectors = append(t.vectors, vector{index.Lanes(lanes).Plus(start), lanes})
-	}
+	sweep{length: columns, lanes: t.lanes, unroll: columns + 1}.rest(func(at index.Expr, lanes, _ int) {
+		t.vectors = append(t.vectors, vector{at, lanes})
+	})
 	// A small tile can't hide the latency of its sums, so it keeps several sets and takes them in turn.
 	sets := max(1, min(unrolledSteps, machine.Accumulators/(t.tile.rows*len(t.vectors))))
 	a := t.Arith(t.v)

@@ -69,11 +69,11 @@ func reduceSchedules(e *element.Emitter) (all []schedule) {
 		vectors = 2
 	}
 	for _, first := range flattenings(r.folded) {
-		all = append(all, r.along(first, sweep{length: r.folded[first:].Size(), lanes: lanes, unroll: vectors / 2}))
+		all = append(all, r.along(first, sweep{length: r.folded[first:].Size(), lanes: lanes, unroll: vectors / 2, once: true}))
 	}
 	if r.kept.Size() > 1 {
 		for _, first := range flattenings(r.kept) {
-			all = append(all, r.across(first, sweep{length: r.kept[first:].Size(), lanes: lanes, unroll: vectors}))
+			all = append(all, r.across(first, sweep{length: r.kept[first:].Size(), lanes: lanes, unroll: vectors, once: true}))
 		}
 	}
 	return all
@@ -150,7 +150,7 @@ func (r reduction) across(first int, run sweep) schedule {
 func scanSchedule(e *element.Emitter) schedule {
 	v := e.Domain
 	before, after := v.Shape()[:v.Axis], v.Shape()[v.Axis+1:]
-	run := sweep{length: after.Size(), lanes: e.LanesFor(v), unroll: 2}
+	run := sweep{length: after.Size(), lanes: e.LanesFor(v), unroll: 2, once: true}
 	return schedule{units: before.Size() * run.blocks(), emit: func(e *element.Emitter, unit index.Expr) {
 		f, outer := newFold(e), index.Unflatten(unit.Div(run.blocks()), before)
 		run.block(e, unit.Mod(run.blocks()), func(vectors []vector) {
@@ -171,7 +171,7 @@ func scatterSchedule(e *element.Emitter) schedule {
 	v := e.Domain
 	updates, indices := v.Args[1], v.Args[2:]
 	inner := v.Shape()[len(indices):]
-	run := sweep{length: inner.Size(), lanes: e.LanesFor(v), unroll: 4}
+	run := sweep{length: inner.Size(), lanes: e.LanesFor(v), unroll: 4, once: true}
 	return schedule{units: run.blocks(), emit: func(e *element.Emitter, unit index.Expr) {
 		update := func(from, to []index.Expr, vec vector) {
 			within := index.Unflatten(vec.at, inner)

@@ -81,6 +81,9 @@ func reindex(v *ir.Value, args []*view) *view {
 	case ir.Transpose:
 		return x.transpose(v.Dims)
 	case ir.DynamicSlice:
+		if x.placedAt != nil {
+			return x.block(nil, v.Shape())
+		}
 		return x.block(blockStarts(x.shape, v.Shape(), args[1:]), v.Shape())
 	case ir.Slice:
 		sliced := x.block(v.Start, v.Shape())

@@ -185,16 +185,16 @@ func (g *group) body(spans []span, inputs []*ir.Value) *ir.Func {
 	}
 	b.trace, _ = g.traceTile(first)
 	// Building in the kernels' order keeps the stages in it.
-	for _, kernel := range g.kernels {
-		for _, n := range b.trace.byValue[kernel] {
-			b.value(n)
-		}
-	}
 	var results []*ir.Value
-	for _, output := range g.outputs() {
-		n := b.trace.byValue[output][0]
-		b.Source = output.Source
-		results = append(results, b.Place(b.value(n), output.Shape(), b.starts(n)...))
+	for _, kernel := range g.kernels {
+		b.Source = kernel.Source
+		for _, n := range b.trace.byValue[kernel] {
+			if tile := b.value(n); slices.Contains(g.outputs(), kernel) {
+				// Later stages read an output back from its place, which spares a copy.
+				results = append(results, b.Place(tile, kernel.Shape(), b.starts(n)...))
+				b.built[n] = b.DynamicSlice(results[len(results)-1], n.box.size, b.starts(n)...)
+			}
+		}
 	}
 	return b.Finish(results...)
 }

@@ -69,7 +69,6 @@ func (t *trace) tally(tiles *machine.Tiles, kernel, root *ir.Value, model *machi
 				stage.Cycles += model.Cycles(v, v.Shape())
 			}
 			stage.TileCycles += model.Cycles(v, n.box.size)
-			stage.HasAnchor = stage.HasAnchor || v.Op.IsAnchor() && v.Op != ir.Reduce
 			for _, arg := range n.args {
 				visit(arg)
 			}
@@ -80,6 +79,9 @@ func (t *trace) tally(tiles *machine.Tiles, kernel, root *ir.Value, model *machi
 		visit(n)
 		stage.TileBytes += n.box.size.Size() * kernel.DType().Size()
 	}
+	// Even a stage that only copies has to load and store each element.
+	stage.Cycles = max(stage.Cycles, model.CopyCycles(stage.Bytes))
+	stage.TileCycles = max(stage.TileCycles, model.CopyCycles(stage.TileBytes))
 	tiles.Stages = append(tiles.Stages, stage)
 	const slack = 1.001
 	return !stage.IsOutput || len(t.byValue[kernel]) == 1 && float64(stage.TileBytes)*tiles.Whole <= slack*float64(stage.Bytes)
