@@ -35,7 +35,7 @@ func Generate(ctx context.Context, p *plan.Plan, target string) (*plan.Executabl
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, launch := range s.launches {
 		group.Go(func() (err error) {
-			defer diag.Catch(&err)
+			defer diag.Contain(&err)
 			if err = ctx.Err(); err == nil {
 				kernels[i] = generator.kernel(launch, p.Machine, s.Kernels[i])
 			}

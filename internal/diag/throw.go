@@ -1,5 +1,10 @@
 package diag
 
+import (
+	"fmt"
+	"runtime/debug"
+)
+
 // thrown marks the panics that Catch turns back into errors.
 type thrown struct{ err error }
 
@@ -19,6 +24,27 @@ func Catch(err *error) {
 		*err = failure.err
 	default:
 		panic(failure)
+	}
+}
+
+// Panic is the cause of an error that stands for a fault in kiln.
+type Panic struct {
+	Value any
+	Stack string
+}
+
+func (p *Panic) Error() string { return fmt.Sprint(p.Value) }
+
+// Contain is Catch for the top of a goroutine or a request, where a fault must not end the process:
+// any other panic becomes an error too.
+func Contain(err *error) {
+	switch failure := recover().(type) {
+	case nil:
+	case thrown:
+		*err = failure.err
+	default:
+		cause := &Panic{Value: failure, Stack: string(debug.Stack())}
+		*err = Errorf("internal error: %w", cause).WithHint("this is a bug in kiln; please report it")
 	}
 }
 

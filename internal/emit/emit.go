@@ -3,6 +3,7 @@ package emit
 
 import (
 	"context"
+	"crypto/sha256"
 	"io"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/graph"
+	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/model"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/program"
@@ -21,6 +23,8 @@ type Options struct {
 	backend.Options
 	Targets    []string // as backend.ResolveTargets returns them
 	Provenance bundle.Provenance
+	// Build, if set, stands in for backend.Build, for a caller that keeps executables in memory.
+	Build func(context.Context, *ir.Func, [sha256.Size]byte, string, backend.Options) (*backend.Executable, error)
 	// Progress, if set, is told of each step of each stage. Calls never overlap.
 	Progress func(stage string, done, total int)
 }
@@ -28,6 +32,9 @@ type Options struct {
 // Bundle streams a program's bundle to w. The bytes depend only on the program and the options.
 func Bundle(ctx context.Context, p *program.Program, options Options, w io.Writer) (err error) {
 	defer diag.Catch(&err)
+	if options.Build == nil {
+		options.Build = backend.Build
+	}
 	e := &emitter{
 		ctx: ctx, options: options, writer: bundle.NewWriter(w),
 		manifest:  &bundle.Manifest{Provenance: options.Provenance, Targets: options.Targets},

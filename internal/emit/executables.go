@@ -32,7 +32,7 @@ func (e *emitter) buildExecutables() map[executableKey]*backend.Executable {
 			}
 			built[key] = nil
 			tasks = append(tasks, task{run: func(ctx context.Context) (func(), error) {
-				executable, err := backend.Build(ctx, cluster.Func, key.hash, target, e.options.Options)
+				executable, err := e.options.Build(ctx, cluster.Func, key.hash, target, e.options.Options)
 				return func() {
 					built[key] = executable
 					e.addExecutable(key, cluster.Func, executable)
@@ -120,10 +120,9 @@ func (e *emitter) runInOrder(stage string, tasks []task) {
 			workers.Go(func() {
 				defer cores.Release(1)
 				var result outcome
-				if thrown := diag.Try(func() { result.finish, result.err = t.run(ctx) }); thrown != nil {
-					result.err = thrown
-				}
-				outcomes[i] <- result
+				defer func() { outcomes[i] <- result }()
+				defer diag.Contain(&result.err)
+				result.finish, result.err = t.run(ctx)
 			})
 		}
 	})

@@ -70,6 +70,8 @@ type Node struct {
 	Code *ir.Func
 	// Why says what keeps a node without Code on the host.
 	Why string
+	// Wants lists the inputs that keep it there by not being constants.
+	Wants []int
 	// Failure is the error that the node is sure to give if it runs.
 	Failure error
 	// MustCompile names the call with jit_compile=True that the node was inlined from.

@@ -10,11 +10,16 @@ type State struct {
 	IsTable bool
 	// Mutable says that a compiled signature writes it. Otherwise it is frozen.
 	Mutable bool
+	// Borrowed says that it belongs to the caller, who may change it between calls. It stays Mutable.
+	Borrowed bool
 	// Initial returns a variable's value once the model is loaded, or nil if loading gives it none.
 	Initial func() (*Literal, error)
 	// Contents returns a table as it is once the model is loaded.
 	Contents func() (Table, error)
 }
+
+// BorrowedAttr, if true on a maker, sets its State's Borrowed. A model's file can't set it.
+const BorrowedAttr = "_borrowed"
 
 // Table is the part of a row.LookupTable that a bundle needs.
 type Table interface {

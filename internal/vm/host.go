@@ -11,21 +11,16 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-// containPanic, when deferred, turns a host kernel's panic into an error. Kernels take attributes and
-// data that nobody foresaw, and a fault in one must not end the server that runs it.
-func containPanic(err *error) {
-	if failure := recover(); failure != nil {
-		*err = diag.Errorf("internal error: %v", failure).WithHint("this is a bug in kiln; please report it")
-	}
-}
+// Kernels take attributes and data that nobody foresaw, and a fault in one must not end the server
+// that runs it. So each call into one contains its panics.
 
 func newKernel(site row.Site) (_ *ops.Kernel, err error) {
-	defer containPanic(&err)
+	defer diag.Contain(&err)
 	return ops.NewKernel(site)
 }
 
 func runKernel(kernel *ops.Kernel, env *row.Env, inputs []row.Value) (_ []row.Value, err error) {
-	defer containPanic(&err)
+	defer diag.Contain(&err)
 	return kernel.Run(env, inputs)
 }
 
@@ -60,8 +55,7 @@ func (f *frame) hostOp(in *bytecode.Instruction) (err error) {
 
 func (m *Machine) loadTable(stored bundle.Table) (table row.Value, err error) {
 	defer func() { err = diag.At(err, "table %q", stored.Name) }()
-	defer containPanic(&err)
-	defer diag.Catch(&err)
+	defer diag.Contain(&err)
 	env := &row.Env{Context: context.Background(), OnFailure: func(func()) {}}
 	var args []row.Value
 	for _, arg := range stored.Args {

@@ -90,6 +90,27 @@ func (s *State) SetVariable(index int, t *tensor.Tensor) error {
 	return nil
 }
 
+// Variant returns the contents of a variable that holds a variant, or nil if it has none.
+func (s *State) Variant(index int) row.Value {
+	s.lock()
+	defer s.unlock()
+	return s.variables[index].host
+}
+
+// SetVariant fills a variable that holds a variant. Variants never change, so it is not copied.
+func (s *State) SetVariant(index int, variant row.Value) {
+	s.lock()
+	defer s.unlock()
+	s.variables[index].set(value{host: variant})
+}
+
+// SetTable makes calls use the caller's own table in place of one of the bundle's mutable tables.
+func (s *State) SetTable(index int, table row.LookupTable) {
+	s.lock()
+	defer s.unlock()
+	s.tables[index] = table
+}
+
 func (s *State) checkInitialized(index int) error {
 	if !s.variables[index].empty() {
 		return nil

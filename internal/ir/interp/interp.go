@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/limits"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
 )
@@ -30,12 +31,22 @@ func Run(ctx context.Context, f *ir.Func, env Env, args ...*tensor.Tensor) (resu
 	if len(args) != len(f.Params) {
 		return nil, diag.Errorf("func %s takes %d arguments, not %d", f.Name, len(f.Params), len(args))
 	}
+	if allow := limits.AllowanceOf(ctx); allow != nil {
+		if err := allow(largestTensor(f)); err != nil {
+			return nil, err
+		}
+	}
 	views := make([]*view, len(args))
 	for i, arg := range args {
 		views[i] = typedView(arg, f.Params[i].Type)
 	}
 	e := evaluator{ctx: ctx, env: env}
 	return denseAll(e.call(f, views)), nil
+}
+
+func largestTensor(f *ir.Func) (bytes int) {
+	f.Walk(func(v *ir.Value) { bytes = max(bytes, v.Type.Bytes()) })
+	return bytes
 }
 
 // typedView wraps a tensor that comes from outside the function.

@@ -35,6 +35,8 @@ type entries struct {
 	values *cells
 	slots  int
 	free   []int
+	// textBytes is the length of all the strings among the keys and the values.
+	textBytes int
 }
 
 // keyList is a batch of keys in the form that entries are found by. One of ints and texts is in use.
@@ -121,11 +123,13 @@ func (t *lookupTable) put(e *entries, keys *keyList, i int, values *cells, from 
 			e.byInt[keys.ints[i]] = slot
 		} else {
 			e.byText[keys.texts[i]] = slot
+			e.textBytes += len(keys.texts[i])
 		}
 		if keys.source != nil {
 			e.keys.set(slot*keyWidth, keys.source, i*keyWidth, keyWidth)
 		}
 	}
+	e.textBytes += values.textBytes(from*width, width) - e.values.textBytes(slot*width, width)
 	e.values.set(slot*width, values, from*width, width)
 }
 
@@ -139,6 +143,7 @@ func (e *entries) delete(keys *keyList, i int) {
 		delete(e.byInt, keys.ints[i])
 	} else {
 		delete(e.byText, keys.texts[i])
+		e.textBytes -= len(keys.texts[i])
 	}
 }
 

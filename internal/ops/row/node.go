@@ -28,7 +28,10 @@ type Input struct {
 
 // Declined is thrown by a lowering that can't express this use of its op. It is no fault of the
 // model: the node runs on the host instead.
-type Declined struct{ Reason string }
+type Declined struct {
+	Reason string
+	Wants  []int // the inputs whose contents would have let it go on
+}
 
 func (d *Declined) Error() string { return d.Reason }
 
@@ -92,7 +95,7 @@ func (n *Node) Const(i int) *tensor.Tensor {
 			return t
 		}
 	}
-	Decline("its input %d is known only at run time", i)
+	diag.Throw(&Declined{Reason: fmt.Sprintf("its input %d is known only at run time", i), Wants: []int{i}})
 	return nil
 }
 

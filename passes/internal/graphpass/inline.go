@@ -10,7 +10,7 @@ import (
 
 // identities pass each input on to the matching output. NoOp and ControlTrigger have none of either.
 var identities = setOf("Identity", "IdentityN", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient",
-	"GuaranteeConst", "PlaceholderWithDefault", "NoOp", "ControlTrigger", "DisableCopyOnRead")
+	"GuaranteeConst", "PlaceholderWithDefault", "NoOp", "ControlTrigger", "DisableCopyOnRead", "_EagerConst")
 
 // anonymousCall matches the end of a call's name where that says nothing about the call.
 var anonymousCall = regexp.MustCompile(`(^|/)(Stateful)?PartitionedCall(_\d+)?$`)

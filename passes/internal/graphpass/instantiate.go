@@ -239,7 +239,8 @@ func (in *instantiator) stateOf(n *graph.Node) *graph.State {
 	if in.states[key] == nil {
 		maker := &graph.Node{Name: n.Name, Op: n.Op, Function: n.Function, Attrs: n.Attrs}
 		maker.Outputs = slices.Clone(n.Outputs)
-		in.states[key] = &graph.State{Maker: maker, IsTable: isTable}
+		borrowed := n.Attrs[graph.BorrowedAttr] == true
+		in.states[key] = &graph.State{Maker: maker, IsTable: isTable, Mutable: borrowed, Borrowed: borrowed}
 		in.program.States = append(in.program.States, in.states[key])
 	}
 	return in.states[key]

@@ -38,7 +38,7 @@ func freezeUnwritten(p *program.Program) bool {
 		return false
 	}
 	for _, state := range wasMutable {
-		state.Mutable = false
+		state.Mutable = state.Borrowed
 	}
 	for _, entry := range p.Entries {
 		markWritten(entry.Graph)

@@ -115,7 +115,7 @@ func (s *specialiser) tryLowering(n *graph.Node, definition row.Row, inputs []fa
 	}
 	lowered, err := lower(row.SiteOf(n), inputs)
 	if declined, ok := errors.AsType[*row.Declined](err); ok {
-		n.Why = declined.Reason
+		n.Why, n.Wants = declined.Reason, declined.Wants
 		return nil
 	} else if err != nil {
 		n.Why, n.Failure = whyFails, err
