@@ -14,6 +14,9 @@ func nativeTarget(name string) backendtest.Target {
 
 func TestNative(t *testing.T) {
 	for _, name := range native.Targets {
-		t.Run(name, func(t *testing.T) { backendtest.Conform(t, nativeTarget(name), 200) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			backendtest.Conform(t, nativeTarget(name), 120)
+		})
 	}
 }

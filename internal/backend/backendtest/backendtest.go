@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,6 +18,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/ir/irtest"
 	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/ops/opstest"
+	"github.com/kiln-aot/kiln/passes"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -28,6 +31,8 @@ type Target struct {
 	Machine *machine.Model
 	// InPlace says that kernels work right on the host's buffers. Those then get guard pages.
 	InPlace bool
+	// Slow limits the recorded cases to a sample, and each case to the first trial that applies.
+	Slow bool
 }
 
 func (target Target) model() *machine.Model {
@@ -75,12 +80,15 @@ func Run(t testing.TB, target Target, c *irtest.Case) ([]*tensor.Tensor, error) 
 		for run, other := range outcomes {
 			require.NoError(t, first.same(other), "%s, run %d", way.name, run+1)
 		}
+		if target.Slow {
+			break
+		}
 	}
 	return first.results, first.failure
 }
 
-// Conform runs the recorded op cases and some random graphs, or skips the test if this machine can't run
-// the target. irtest.Each says how to ask for other graphs.
+// Conform runs the recorded op cases, the edge cases and some random graphs, or skips the test if this
+// machine can't run the target. irtest.Each says how to ask for other graphs.
 func Conform(t *testing.T, target Target, graphs int) {
 	opened, err := target.Driver.Open(target.Name, device.Options{})
 	if err != nil {
@@ -88,6 +96,11 @@ func Conform(t *testing.T, target Target, graphs int) {
 	}
 	require.NoError(t, opened.Close())
 	t.Run("recorded", func(t *testing.T) { Recorded(t, target) })
+	t.Run("edges", func(t *testing.T) {
+		for _, c := range irtest.EdgeCases() {
+			t.Run(c.Func.Name, func(t *testing.T) { Check(t, target, c.Func, c.Args, c.Weights) })
+		}
+	})
 	t.Run("random", func(t *testing.T) { Random(t, target, graphs) })
 	t.Run("tiny caches", func(t *testing.T) {
 		irtest.Each(t, graphs/2, func(t *testing.T, c *irtest.Case, answer *irtest.Answer) {
@@ -95,6 +108,25 @@ func Conform(t *testing.T, target Target, graphs int) {
 			require.NoError(t, answer.Check(Run(t, target.WithCaches(l1, 8*l1), c)))
 		})
 	})
+	t.Run("fewer passes", func(t *testing.T) {
+		irtest.Each(t, graphs/2, func(t *testing.T, c *irtest.Case, answer *irtest.Answer) {
+			fewer := target.withFewerPasses(uint64(len(c.Func.String())))
+			require.NoError(t, answer.Check(Run(t, fewer, c)), "%+v", fewer.Options)
+		})
+	})
+}
+
+// withFewerPasses turns off some optional passes, as a user who hunts for a fault may.
+func (target Target) withFewerPasses(seed uint64) Target {
+	random := rand.New(rand.NewPCG(seed, 0))
+	rarity := 1 + random.IntN(4)
+	for _, pass := range passes.List() {
+		if pass.Level == "ir" && !pass.Required && random.IntN(rarity) == 0 {
+			target.Options.Passes.Disabled = append(slices.Clip(target.Options.Passes.Disabled), pass.Name)
+		}
+	}
+	target.Options.StrictMath = random.IntN(2) == 0
+	return target
 }
 
 // Random checks a number of random graphs.
@@ -109,7 +141,7 @@ func Random(t *testing.T, target Target, graphs int) {
 func Recorded(t *testing.T, target Target) {
 	const sampleEvery = 7
 	for i, p := range opstest.Programs() {
-		if testing.Short() && i%sampleEvery != 0 {
+		if (testing.Short() || target.Slow) && i%sampleEvery != 0 {
 			continue
 		}
 		t.Run(p.Name, func(t *testing.T) {

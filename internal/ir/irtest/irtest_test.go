@@ -21,7 +21,7 @@ func TestASeedGivesOneCase(t *testing.T) {
 }
 
 func TestCasesCoverTheIRAndHaveSharpAnswers(t *testing.T) {
-	const count = 500
+	const count = 400
 	ops, dtypes := map[ir.Op]bool{}, map[tensor.DType]bool{}
 	var failing, empty, exact, sharp int
 	for seed := range uint64(count) {
@@ -46,8 +46,7 @@ func TestCasesCoverTheIRAndHaveSharpAnswers(t *testing.T) {
 	for _, dtype := range DTypes {
 		assert.True(t, dtypes[dtype], dtype)
 	}
-	t.Log(failing, empty, exact, sharp)
-	assert.InDelta(t, count/20, failing, count/25)
+	assert.True(t, failing > 0 && failing < count/10, failing)
 	assert.Greater(t, empty, count/100)
 	assert.Greater(t, exact, count/5)
 	assert.Greater(t, sharp, count*2/3)

@@ -13,7 +13,7 @@ import (
 var motifs = []func(*scope) *ir.Value{
 	(*scope).residualBlock, (*scope).preActivation, (*scope).invertedResidual, (*scope).squeezeExcite,
 	(*scope).skipConnection, (*scope).channelsFirst, (*scope).perceptron, (*scope).normalizedRows, (*scope).attention,
-	(*scope).recurrent,
+	(*scope).recurrent, (*scope).longSignal,
 }
 
 func f32(shape ...int) ir.Type { return ir.Type{DType: tensor.Float32, Shape: shape} }
@@ -155,6 +155,15 @@ func (s *scope) channelsFirst() *ir.Value {
 		x = s.activate(s.Add(x, s.Broadcast(s.perChannel(y, -1, 1), x.Shape(), 1)))
 	}
 	return x
+}
+
+// longSignal filters a sequence causally and pools all of it.
+func (s *scope) longSignal() *ir.Value {
+	x := s.input(1, s.between(300, 4200), s.between(1, 3))
+	w := ir.WindowDim{Size: s.between(1, 10), Stride: 1, Dilation: pick(s.dice, 1, 2, 16)}
+	w.Low = w.Span() - 1
+	y := s.Conv(x, s.trained(w.Size, width(x), pick(s.dice, 5, 12)), []ir.WindowDim{w}, 1)
+	return s.Reduce(pick(s.dice, ir.Add, ir.Max), s.Abs(y), 1, pick(s.dice, 1, 2))
 }
 
 func (s *scope) perceptron() *ir.Value {

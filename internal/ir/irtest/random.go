@@ -71,8 +71,12 @@ func (s *scope) grow(steps int) {
 	for range steps {
 		s.Source = fmt.Sprintf("step%d.%d", s.depth, len(s.values))
 		switch n := s.IntN(100); {
-		case n < 30:
+		case n < 24:
 			s.add(s.elementwise(s.any()))
+		case n < 28:
+			s.add(s.normalize(s.ranked()))
+		case n < 31:
+			s.add(s.mask(s.ranked()))
 		case n < 38:
 			s.add(s.retype(s.any()))
 		case n < 52:
@@ -180,9 +184,8 @@ func (s *scope) indices(shape tensor.Shape, limit int) *ir.Value {
 	switch n := s.IntN(8); {
 	case n == 0:
 		return s.of(t.DType, shape)
-	case n == 1 && len(shape) > 0:
-		counted := s.Iota(t.DType, shape, s.IntN(len(shape)))
-		return s.Add(s.Mul(counted, s.Int(t.DType, s.between(-1, 2))), s.Int(t.DType, s.between(0, limit)))
+	case n == 1:
+		return s.counted(t, limit, 2)
 	case n < 5 && s.depth > 0 && s.values[0].Range != nil:
 		counter := s.Convert(s.values[0], t.DType)
 		return s.BroadcastTo(pick(s.dice, counter, s.Sub(s.Int(t.DType, limit-1), counter)), shape)
@@ -192,11 +195,32 @@ func (s *scope) indices(shape tensor.Shape, limit int) *ir.Value {
 	return s.leaf(s.integers(t, 0, max(0, limit-1)))
 }
 
+// counted returns arithmetic on positions, counters and constants, whose range passes can work out.
+func (s *scope) counted(t ir.Type, limit, depth int) *ir.Value {
+	switch n := s.IntN(3 + 2*depth); {
+	case n > 2:
+		op := pick(s.dice, ir.Add, ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min)
+		return s.Apply(op, s.counted(t, limit, depth-1), s.counted(t, pick(s.dice, 2, limit), depth-1))
+	case n == 2 && s.depth > 0 && s.values[0].Range != nil:
+		return s.BroadcastTo(s.Convert(s.values[0], t.DType), t.Shape)
+	case n > 0 && len(t.Shape) > 0:
+		return s.Iota(t.DType, t.Shape, s.IntN(len(t.Shape)))
+	}
+	return s.BroadcastTo(s.Int(t.DType, s.between(-1, limit)), t.Shape)
+}
+
+// mask replaces some elements by their position, as a causal mask or a one-hot encoding does.
+func (s *scope) mask(x *ir.Value) *ir.Value {
+	t, limit := ir.Type{DType: s.indexType(), Shape: x.Shape()}, slices.Max(x.Shape())
+	op := pick(s.dice, ir.Less, ir.LessEqual, ir.Equal, ir.NotEqual)
+	return s.Select(s.Apply(op, s.counted(t, limit, 1), s.counted(t, limit, 1)), x, s.of(x.DType(), x.Shape()))
+}
+
 // check adds a check, which seldom fails.
 func (s *scope) check() {
 	shape := s.shape(s.IntN(3), s.mostElements)
 	index := s.leaf(s.integers(ir.Type{DType: s.indexType(), Shape: shape}, 0, 9))
-	ok := s.Less(index, s.leaf(tensors.FromInts(index.DType(), []int{pick(s.dice, 10, 10, 10, 10, 8)})))
+	ok := s.Less(index, s.leaf(tensors.FromInts(index.DType(), []int{pick(s.dice, 10, 10, 10, 5)})))
 	if s.oneIn(2) {
 		s.Check(ok, index, "index {} is out of range")
 	} else {

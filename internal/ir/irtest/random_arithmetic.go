@@ -20,13 +20,19 @@ var (
 	boolBinary    = []ir.Op{ir.And, ir.Or, ir.Xor, ir.Max, ir.Min, ir.Equal, ir.NotEqual}
 )
 
-func (s *scope) elementwise(x *ir.Value) *ir.Value {
-	unary, binary := []ir.Op{ir.Not}, boolBinary
-	if x.DType().IsFloat() {
-		unary, binary = floatUnary, floatBinary
-	} else if x.DType().IsInteger() {
-		unary, binary = []ir.Op{ir.Neg, ir.Abs, ir.Not}, integerBinary
+// opsFor returns the elementwise ops of a data type. Common ones appear twice.
+func opsFor(dtype tensor.DType) (unary, binary []ir.Op) {
+	switch {
+	case dtype.IsFloat():
+		return floatUnary, floatBinary
+	case dtype.IsInteger():
+		return []ir.Op{ir.Neg, ir.Abs, ir.Not}, integerBinary
 	}
+	return []ir.Op{ir.Not}, boolBinary
+}
+
+func (s *scope) elementwise(x *ir.Value) *ir.Value {
+	unary, binary := opsFor(x.DType())
 	switch n := s.IntN(10); {
 	case n < 4 && x.DType() == tensor.Bool:
 		dtype := s.dtype()
@@ -77,6 +83,12 @@ func (s *scope) combiner(dtype tensor.DType) ir.Op {
 func (s *scope) reduce(x *ir.Value) *ir.Value {
 	axes := append(s.subset(x.Rank()), s.IntN(x.Rank()))
 	return pick(s.dice, s.Reduce, s.ReduceKeepDims)(s.combiner(x.DType()), x, axes...)
+}
+
+// normalize combines a value with a reduction of itself, which invites kernels of several stages.
+func (s *scope) normalize(x *ir.Value) *ir.Value {
+	axis := pick(s.dice, x.Rank()-1, s.IntN(x.Rank()))
+	return s.Apply(s.combiner(x.DType()), x, s.ReduceKeepDims(s.combiner(x.DType()), x, axis))
 }
 
 func (s *scope) scan(x *ir.Value) *ir.Value {

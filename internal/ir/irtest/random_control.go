@@ -96,7 +96,8 @@ func (s *scope) whileLoop() []*ir.Value {
 	b := s.Body("body")
 	params = b.Params(args)
 	next := s.inside(b, params...).successors(params[1:len(carried)])
-	body := b.Finish(slices.Concat([]*ir.Value{b.Add(params[0], b.Int(dtype, step))}, next)...)
+	counter := pick(s.dice, b.Add(params[0], b.Int(dtype, step)), b.Sub(params[0], b.Int(dtype, -step)))
+	body := b.Finish(slices.Insert(next, 0, counter)...)
 	return s.While(test.Finish(holds), body, carried, invariant)
 }
 
