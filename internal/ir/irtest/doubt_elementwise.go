@@ -122,6 +122,8 @@ func roundingOf(v *ir.Value, e element, precise, result float64) float64 {
 		return f.rounding(1, result)
 	case ir.Gelu:
 		result = e.x // its error is relative to its argument
+	case ir.Erfc:
+		result = max(result, 0.5) // it may become part of a Gelu
 	}
 	working := workingFormat(v.DType()).rounding(functionRoundings, result)
 	if v.DType() == tensor.Float64 && v.Op == ir.Pow {
