@@ -1,0 +1,5 @@
+package simcard
+
+import "syscall"
+
+func threadID() int { return syscall.Gettid() }
