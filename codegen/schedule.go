@@ -16,6 +16,7 @@ type scheduler struct {
 	launches []*plan.Step // one for each kernel
 	byKey    map[string]int
 	flops    int64
+	onGPU    bool
 }
 
 func newScheduler(p *plan.Plan) *scheduler {
@@ -29,7 +30,9 @@ func newScheduler(p *plan.Plan) *scheduler {
 			First: int32(buffer.First), Last: int32(buffer.Last), Source: []byte(buffer.Source),
 		})
 	}
+	s.onGPU = p.Machine.GPU != nil
 	s.Steps = s.steps(p.Steps, 1)
+	s.addChecks(p)
 	return s
 }
 
@@ -49,6 +52,9 @@ func (s *scheduler) steps(steps []*plan.Step, times int64) []*pb.Step {
 		}
 		for _, layout := range operands {
 			out.Refs = append(out.Refs, refTo(layout, step.Kind == plan.Launch))
+		}
+		if s.onGPU && step.Kind == plan.Launch {
+			addGPUArguments(out, step)
 		}
 		for _, body := range step.Bodies {
 			out.Bodies = append(out.Bodies, &pb.Body{Steps: s.steps(body, times*int64(max(1, step.Range.Len())))})
@@ -92,6 +98,9 @@ func sources(step *plan.Step) (all [][]byte) {
 
 func (s *scheduler) kernel(launch *plan.Step) int {
 	key := kernelKey(launch)
+	if s.onGPU { // its barriers and its use of caches depend on what overlaps
+		key += fmt.Sprint(launch.ReadOnly(), launch.Hazards())
+	}
 	number, known := s.byKey[key]
 	if !known {
 		number = len(s.launches)

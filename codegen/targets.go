@@ -8,6 +8,7 @@ import (
 	"github.com/kiln-aot/kiln/codegen/internal/arm64"
 	"github.com/kiln-aot/kiln/codegen/internal/cpu"
 	"github.com/kiln-aot/kiln/codegen/internal/loop"
+	"github.com/kiln-aot/kiln/internal/cudacode"
 	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/native"
 	"github.com/kiln-aot/kiln/internal/plan"
@@ -21,6 +22,8 @@ var targets = []struct {
 	{native.AVX2, nativeGenerator{amd64.AVX2}},
 	{native.AVX512, nativeGenerator{amd64.AVX512}},
 	{native.ARM64, nativeGenerator{arm64.NEON}},
+	{cudacode.SM80, cudaGenerator{cudacode.SM80}},
+	{cudacode.SM90, cudaGenerator{cudacode.SM90}},
 }
 
 func generatorFor(target string) (generator, bool) {

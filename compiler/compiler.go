@@ -33,6 +33,8 @@ func Compile(ctx context.Context, source *savedmodel.Model, options Options, w i
 		return nil, err
 	}
 
+	options.noteIgnoredPrecision(targets, report)
+
 	// Each signature is compiled once for each set of input shapes.
 	signatures, err := chooseSignatures(m, options.Signatures, report)
 	if err != nil {
@@ -63,7 +65,7 @@ func Compile(ctx context.Context, source *savedmodel.Model, options Options, w i
 		Targets: targets,
 		Options: backend.Options{
 			Precision: options.Precision, StrictMath: options.StrictMath, Ptxas: options.Ptxas,
-			Passes: passOptions, CacheDir: options.CacheDir,
+			GPUFeatures: options.GPUFeatures, Passes: passOptions, CacheDir: options.CacheDir,
 		},
 		Provenance: bundle.Provenance{
 			Compiler: version.Number, ModelDigest: fmt.Sprintf("sha256:%x", digest),

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/model"
 	"github.com/kiln-aot/kiln/tensor"
 )
@@ -29,6 +30,9 @@ type Options struct {
 	StrictMath bool
 	// Ptxas is the path of NVIDIA's assembler. With it, GPU executables carry machine code beside their PTX.
 	Ptxas string
+	// GPUFeatures turns on ways of compiling for GPUs that are off by default: "attention", "fuse-products"
+	// and "emulate-precision". docs/gpu.md describes them.
+	GPUFeatures []string
 
 	// Labels are recorded in the bundle's provenance.
 	Labels map[string]string
@@ -80,6 +84,11 @@ func (o Options) check() error {
 	if o.Precision != "" && !slices.Contains(precisions, o.Precision) {
 		return diag.Errorf("there is no precision %q", o.Precision).WithHint("the precisions are %s", diag.List(precisions))
 	}
+	for _, name := range o.GPUFeatures {
+		if !slices.Contains(machine.Features, machine.Feature(name)) {
+			return diag.Errorf("there is no GPU feature %q", name).WithHint("the features are %q", machine.Features)
+		}
+	}
 	for _, size := range o.Batch {
 		if size < 1 {
 			return diag.Errorf("a batch size must be at least 1, not %d", size)
@@ -97,12 +106,24 @@ func (o Options) check() error {
 	return nil
 }
 
+// noteIgnoredPrecision tells the user of the targets on which a lowered precision changes nothing.
+func (o Options) noteIgnoredPrecision(targets []string, report *reporter) {
+	for _, target := range targets {
+		model := machine.ByTarget[target]
+		lowers := model != nil && (model.GPU != nil || slices.Contains(o.GPUFeatures, string(machine.EmulatePrecision)))
+		if o.Precision != "" && !lowers {
+			report.note("--precision %s applies to GPUs; %s keeps the model's own types", o.Precision, target)
+		}
+	}
+}
+
 // recorded returns the options that shape a bundle but can't be seen in it, for its provenance.
 // It leaves out paths, so that the bytes don't depend on the machine.
 func (o Options) recorded(m *model.Model) map[string]string {
 	recorded := map[string]string{
 		"tags":         strings.Join(m.Tags, ","),
 		"precision":    o.Precision,
+		"gpu-feature":  strings.Join(slices.Compact(slices.Sorted(slices.Values(o.GPUFeatures))), ","),
 		"disable-pass": strings.Join(slices.Compact(slices.Sorted(slices.Values(o.DisabledPasses))), ","),
 	}
 	if o.StrictMath {

@@ -63,7 +63,7 @@ func (f *callFlags) prepare(cmd *cobra.Command, args []string) (*preparedCall, e
 	load := func() (*runner.Model, error) { return runner.Open(path, options...) }
 	if isBundle(path) {
 		err = rejectForBundle(cmd, path,
-			"feed", "fetch", "shape", "batch", "target", "precision", "strict-math", "disable-pass")
+			"feed", "fetch", "shape", "batch", "target", "precision", "gpu-feature", "strict-math", "disable-pass")
 	} else {
 		var compiled []byte
 		compiled, call.inputs, err = f.compile(cmd, path)

@@ -79,6 +79,8 @@ func registerCodeFlags(flags *pflag.FlagSet, options *compiler.Options) {
 	flags.StringSliceVar(&options.Targets, "target", nil,
 		"`LIST` of host, amd64-avx2, amd64-avx512, arm64, wasm, cuda-sm80, cuda-sm90, interp (default host)")
 	flags.StringVar(&options.Precision, "precision", "", "compute products in this `TYPE`: tf32, f16 or bf16")
+	flags.StringSliceVar(&options.GPUFeatures, "gpu-feature", nil,
+		"turn on the GPU feature of this `NAME`: attention, fuse-products or emulate-precision (repeatable)")
 	flags.BoolVar(&options.StrictMath, "strict-math", false, "turn off the rewrites that can move a NaN or an infinity")
 	flags.StringSliceVar(&options.DisabledPasses, "disable-pass", nil, "skip the optional pass of this `NAME` (repeatable)")
 }

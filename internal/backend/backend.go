@@ -15,11 +15,12 @@ import (
 
 // Options are the choices that bear on an executable. Each that changes one must be part of cacheKey.
 type Options struct {
-	Precision  string // "", "tf32", "f16" or "bf16"
-	StrictMath bool
-	Ptxas      string
-	Passes     passes.Options
-	CacheDir   string
+	Precision   string // "", "tf32", "f16" or "bf16"
+	StrictMath  bool
+	Ptxas       string
+	GPUFeatures []string // see machine.Features
+	Passes      passes.Options
+	CacheDir    string
 }
 
 // Executable is what a back end makes of a cluster.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kiln-aot/kiln/codegen"
+	"github.com/kiln-aot/kiln/internal/cudacode"
 	"github.com/kiln-aot/kiln/internal/device/interpreter"
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/machine"
@@ -43,7 +44,10 @@ func build(ctx context.Context, f *ir.Func, target, label string, options Option
 
 // Plan is the first half of a build: it runs the IR passes for a machine.
 func Plan(ctx context.Context, f *ir.Func, model *machine.Model, label string, options Options) (*plan.Unit, error) {
-	unit := &plan.Unit{Func: f, Machine: model, StrictMath: options.StrictMath}
+	unit := &plan.Unit{Func: f, Machine: model, StrictMath: options.StrictMath, Precision: ir.Precision(options.Precision)}
+	for _, feature := range options.GPUFeatures {
+		unit.Features = append(unit.Features, machine.Feature(feature))
+	}
 	return unit, passes.IR(ctx, unit, label, options.Passes)
 }
 
@@ -56,6 +60,11 @@ func Generate(ctx context.Context, unit *plan.Unit, target string, options Optio
 	}
 	if options.Passes.Timing != nil {
 		options.Passes.Timing("generate-code", time.Since(start))
+	}
+	if options.Ptxas != "" && cudacode.IsTarget(target) {
+		if generated.Code, err = assemble(ctx, generated.Code, target, options.Ptxas); err != nil {
+			return nil, err
+		}
 	}
 	return &Executable{
 		Plan: generated.Schedule, Code: generated.Code, Prepare: unit.Prepare, IR: unit.Func.String(),

@@ -56,8 +56,9 @@ func cacheKey(hash [sha256.Size]byte, target string, options Options) (key [sha2
 		assembler = diag.Must(fileDigest(diag.Must(exec.LookPath(options.Ptxas))))
 	}
 	disabled := slices.Compact(slices.Sorted(slices.Values(options.Passes.Disabled)))
-	return sha256.Sum256(fmt.Appendf(nil, "%x %x %q %q %t %x %q",
-		diag.Must(compilerDigest()), hash, target, options.Precision, options.StrictMath, assembler, disabled)), nil
+	features := slices.Compact(slices.Sorted(slices.Values(options.GPUFeatures)))
+	return sha256.Sum256(fmt.Appendf(nil, "%x %x %q %q %t %x %q %q",
+		diag.Must(compilerDigest()), hash, target, options.Precision, options.StrictMath, assembler, disabled, features)), nil
 }
 
 func cachePath(hash [sha256.Size]byte, target string, options Options) (string, error) {

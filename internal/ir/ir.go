@@ -46,6 +46,8 @@ type Attrs struct {
 	Range   *Range
 	Text    string
 	Literal *tensor.Tensor
+	// Precision lets a Dot or Conv with an f32 result round its arguments first. Those may then be halves.
+	Precision Precision
 }
 
 // Range holds the integers from Low up to, but not including, High.

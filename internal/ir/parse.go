@@ -243,6 +243,8 @@ func (p *parser) attr(a *Attrs) bool {
 	switch {
 	case named("combine"):
 		a.Combine = p.op()
+	case named("precision"):
+		a.Precision = Precision(unquote(p.advance()))
 	case named("text"):
 		a.Text = unquote(p.advance())
 	case named("window"):

@@ -141,6 +141,9 @@ func (p *printer) attrs(a *Attrs) {
 		}
 		p.list(w.Size, w.Stride, w.Dilation, w.Low, w.High)
 	}
+	if a.Precision != Exact {
+		p.write(" precision=", strconv.Quote(string(a.Precision)))
+	}
 	if a.Text != "" {
 		p.write(" text=", strconv.Quote(a.Text))
 	}

@@ -80,7 +80,11 @@ func poolRule(v *Value) Type {
 
 func requireFactors(v *Value) {
 	requireClass(v.Op, v.Args[0].DType(), numbers)
-	require(v.Args[0].DType() == v.Args[1].DType(), "cannot multiply %v by %v", v.Args[0].Type, v.Args[1].Type)
+	fits := v.Args[0].DType() == productType(v) && v.Args[1].DType() == productType(v)
+	if v.Precision != Exact {
+		fits = v.Precision.takes(v.Args[0].DType()) && v.Precision.takes(v.Args[1].DType())
+	}
+	require(fits, "cannot multiply %v by %v", v.Args[0].Type, v.Args[1].Type)
 	require(v.Panel >= 0 && inReach(v.Panel) && (v.Panel == 0 || v.Rank() > 0), "a packed %v needs its type", v.Op)
 }
 
@@ -122,7 +126,7 @@ func dotRule(v *Value) Type {
 	fits := batch >= 0 && len(left) > batch && left[:batch].Equal(right[:batch]) && left[len(left)-1] == right[batch]
 	require(fits, "cannot multiply matrices of shapes %v and %v", left, right)
 	requirePacking(v)
-	return Type{DType: v.Args[0].DType(), Shape: WithDim(left, len(left)-1, right[batch+1])}
+	return Type{DType: productType(v), Shape: WithDim(left, len(left)-1, right[batch+1])}
 }
 
 func convRule(v *Value) Type {
@@ -137,7 +141,7 @@ func convRule(v *Value) Type {
 		require(w.Size == filter[axis], "the window does not match a filter of shape %v", filter)
 	}
 	requirePacking(v)
-	return Type{DType: v.Args[0].DType(), Shape: slices.Concat(x[:1], space, filter[last:])}
+	return Type{DType: productType(v), Shape: slices.Concat(x[:1], space, filter[last:])}
 }
 
 // requireWinogradPair checks an image and its transformed tiles against each other, but for their sizes.

@@ -16,6 +16,8 @@ type Model struct {
 	// ByLane says that one load serves a vector's worth of broadcasts.
 	ByLane bool
 	L1, L2 int // bytes of cache
+	// GPU is set for a graphics card, and then decides all that is chosen for it.
+	GPU *GPU
 }
 
 // The CPU models. Caches are the smallest that are common for the instruction set.
@@ -27,7 +29,10 @@ var (
 )
 
 // ByTarget gives the model for each target that has a code generator.
-var ByTarget = map[string]*Model{"amd64-avx2": AVX2, "amd64-avx512": AVX512, "arm64": NEON}
+var ByTarget = map[string]*Model{
+	"amd64-avx2": AVX2, "amd64-avx512": AVX512, "arm64": NEON,
+	"cuda-sm80": A100, "cuda-sm90": H100,
+}
 
 const (
 	mulAddsPerCycle = 2

@@ -19,6 +19,9 @@ type Plan struct {
 	Arena      []*Buffer
 	Weights    []ir.Type
 	Machine    *machine.Model // that it was made for
+	// On a GPU, Checks are not among the steps. Kernels record the first that fails in Status.
+	Checks []*Step
+	Status *Buffer
 }
 
 // Executable is what a code generator makes of a plan.
@@ -39,6 +42,7 @@ const (
 	Weight               // its Index-th weight
 	Scratch              // the working memory of the thread that runs a tile
 	Tile                 // no memory: the Index-th coordinate of the tile that is being computed
+	Scalar               // no memory: the Index-th of a GPU launch's Scalars
 )
 
 // Buffer is a block of memory.
@@ -91,6 +95,7 @@ type Step struct {
 	Kind         StepKind
 	Parts        []Part
 	ScratchBytes int
+	Scalars      []ScalarArgument
 	Bodies       [][]*Step
 	Operands     []Layout
 	Range        ir.Range

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	spaceNames = [...]string{"arena", "param", "result", "weight", "scratch", "tile"}
+	spaceNames = [...]string{"arena", "param", "result", "weight", "scratch", "tile", "scalar"}
 	stepNames  = [...]string{"launch", "while", "for", "case", "check", "exchange"}
 )
 

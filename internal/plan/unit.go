@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/machine"
 )
@@ -11,12 +13,17 @@ type Unit struct {
 	Machine *machine.Model
 	// StrictMath forbids rewrites that can move a NaN or an infinity, or change the sign of a zero.
 	StrictMath bool
+	Precision  ir.Precision
+	Features   []machine.Feature
 
 	// Prepare computes Func's weights from the model's. It is set by the pass hoist-weights.
 	Prepare *ir.Func
 	// Plan is set by the pass plan-buffers.
 	Plan *Plan
 }
+
+// Has reports whether the user asked for a feature.
+func (u *Unit) Has(feature machine.Feature) bool { return slices.Contains(u.Features, feature) }
 
 // Verify checks the unit's functions.
 func (u *Unit) Verify() error {

@@ -9,6 +9,8 @@ import (
 // schedules state what they need where they need it.
 type Builder struct {
 	Target
+	// Observe, if set, is told of each load and store. It lets a schedule see how a trial touches memory.
+	Observe func(p Place, isStore bool)
 
 	kernel    *Kernel
 	depths    []int // of the scope that defines each Reg

@@ -2,7 +2,7 @@
 // written once against it, and a back end only has to encode its few dozen instructions.
 //
 // A kernel is called with a table of pointers, scratch memory and a range of tasks. It never calls,
-// waits or faults.
+// waits or faults. gpu.go says what differs on a GPU.
 package loop
 
 // Kind is the type of a register.
@@ -43,6 +43,8 @@ const (
 	Scratch         // the thread's scratch memory
 	Begin           // the first task
 	End             // one past the last task
+	Thread          // on a GPU, the thread's number within its block
+	Scalar          // on a GPU, the Register.Slot-th Index that the kernel takes by value
 )
 
 // Register describes a Reg.
@@ -50,7 +52,7 @@ type Register struct {
 	Kind    Kind
 	Origin  Origin
 	Mutable bool     // several instructions may define it
-	Slot    int      // of an Argument
+	Slot    int      // of an Argument or a Scalar
 	Bits    []uint64 // of a Constant: one value, or one for each lane
 }
 
@@ -113,6 +115,17 @@ const (
 
 	If     // runs Body if Cond holds for two scalar integers
 	Repeat // runs Body, and again while Cond holds for two scalar integers: about Imm times
+
+	// The rest exist only on GPUs. The Builder's methods of the same names explain them.
+	Barrier
+	Shuffle
+	CopyAsync
+	CommitCopies
+	AwaitCopies
+	LoadMatrices
+	MatrixMulAdd
+	RoundTF32
+	PackHalves
 )
 
 // Cond is a signed or floating-point comparison. All are false for NaN.
@@ -124,6 +137,7 @@ const (
 	Less
 	LessEqual
 	NotEqual
+	Below // unsigned, on an Index; only GPUs have it
 )
 
 // Elem is the type of a value in memory.
@@ -204,4 +218,7 @@ type Target struct {
 	MaxKeepsNaN bool
 	// MulAddLane says that the op of that name exists.
 	MulAddLane bool
+	// GPU says that a vector in memory must be aligned to its size, as every base pointer is to 16 bytes, and
+	// that sums of indices cost less than sums of pointers.
+	GPU bool
 }

@@ -62,6 +62,9 @@ func (b *Builder) Address(p Place, size int) (pointer Reg, displacement int) {
 	if folded := bytes.Offset - displacement; folded != 0 {
 		pointer = b.Pure(Ptr, Instr{Op: Add, Args: [3]Reg{pointer, b.Int(Index, folded)}})
 	}
+	if b.GPU {
+		return b.offsetByDepth(pointer, p), displacement
+	}
 	for _, part := range b.parts(bytes) {
 		pointer = b.offset(pointer, part)
 	}
@@ -113,12 +116,13 @@ func (b *Builder) offset(pointer Reg, by part) Reg {
 func (b *Builder) wholeWords(p Place, count int) (words int, ok bool) {
 	stride, even := p.At.LaneStride()
 	bytes := count * p.Elem.Size()
-	return bytes / 4, even && stride == 1 && bytes%4 == 0
+	return bytes / 4, even && stride == 1 && bytes%4 == 0 && (!b.GPU || p.IsAlignedRun(count))
 }
 
 // Load reads the first lanes of a vector, or a scalar or uniform value if the place has no lanes.
 // Narrow elements are extended to I32.
 func (b *Builder) Load(kind Kind, p Place, lanes int) Reg {
+	b.observe(p, false)
 	if !p.At.HasLane() {
 		return b.load(kind, p, Instr{Op: Load, Elem: p.Elem})
 	}
@@ -148,6 +152,7 @@ func (b *Builder) load(kind Kind, p Place, in Instr) Reg {
 
 // Store writes the first lanes of a vector, or one value if the place has no lanes.
 func (b *Builder) Store(p Place, value Reg, lanes int) {
+	b.observe(p, true)
 	in := Instr{Op: Store, Elem: p.Elem}
 	if p.At.HasLane() {
 		words, contiguous := b.wholeWords(p, lanes)

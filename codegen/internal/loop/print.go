@@ -13,11 +13,13 @@ var (
 		Compare: "compare", Select: "select", Convert: "convert", Bitcast: "bitcast", Swap: "swap", Spread: "spread",
 		Pack: "pack", Unpack: "unpack", Offset: "offset", Load: "load", Store: "store", Prefetch: "prefetch",
 		If: "if", Repeat: "repeat",
+		Barrier: "barrier", Shuffle: "shuffle", CopyAsync: "copyasync", CommitCopies: "commit", AwaitCopies: "await",
+		LoadMatrices: "loadmatrices", MatrixMulAdd: "matrixmuladd", RoundTF32: "roundtf32", PackHalves: "packhalves",
 	}
 	kindNames   = [...]string{Ptr: "ptr", Index: "index", I64: "i64", F64: "f64", F32: "f32", I32: "i32", Mask: "mask"}
-	condNames   = [...]string{Equal: "eq", Less: "lt", LessEqual: "le", NotEqual: "ne"}
+	condNames   = [...]string{Equal: "eq", Less: "lt", LessEqual: "le", NotEqual: "ne", Below: "below"}
 	elemNames   = [...]string{Bits32: "b32", Bits64: "b64", Int8: "i8", Uint8: "u8", Int16: "i16", Uint16: "u16"}
-	originNames = [...]string{Scratch: "scratch", Begin: "begin", End: "end"}
+	originNames = [...]string{Scratch: "scratch", Begin: "begin", End: "end", Thread: "thread", Scalar: "scalar"}
 )
 
 func (op Op) String() string  { return opNames[op] }

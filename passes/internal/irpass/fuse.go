@@ -8,9 +8,9 @@ import (
 
 // fuse groups ops into kernels. Afterwards a function holds only fusions, weights, concatenations,
 // checks and control flow.
-func fuse(_ *Unit, f *ir.Func) *ir.Func {
+func fuse(u *Unit, f *ir.Func) *ir.Func {
 	f = padsAsConcats(f)
-	stored := storedValues(f)
+	stored := storedValues(u, f)
 	return rebuild(f, func(r *rebuilder, v *ir.Value) *ir.Value {
 		switch {
 		case v.Type.IsTuple():
@@ -37,7 +37,7 @@ func fuse(_ *Unit, f *ir.Func) *ir.Func {
 // needsKernel reports whether a value is computed by generated code, and is not just a place in memory.
 func needsKernel(v *ir.Value) bool {
 	switch v.Op {
-	case ir.Param, ir.Weight, ir.Result, ir.Concat:
+	case ir.Param, ir.Weight, ir.Result, ir.Concat, ir.Fusion:
 		return false
 	}
 	return !v.Type.IsTuple()
@@ -94,10 +94,12 @@ type partition struct {
 	free []bool
 	// afterAnchor marks the values that can be an anchor's epilogue.
 	afterAnchor []bool
+	onGPU       bool
 }
 
-func storedValues(f *ir.Func) []bool {
+func storedValues(u *Unit, f *ir.Func) []bool {
 	p := &partition{stored: make([]bool, f.Len()), demands: make([][]demand, f.Len()), routes: map[[3]int]int{}}
+	p.onGPU = u.Machine.GPU != nil
 	p.classify(f)
 	for _, v := range slices.Concat(f.Params, f.Results) {
 		p.stored[v.ID] = true
@@ -204,6 +206,8 @@ func (p *partition) reachOf(v *ir.Value, position int) reach {
 		return views
 	case op != ir.Dot && op != ir.Conv && op != ir.Pool && op != ir.WinogradIn && op != ir.WinogradOut:
 		return elements
+	case p.onGPU: // whose threads read any layout
+		return views
 	case position == 1 && v.Panel > 0 && !isDense(arg) || !hasContiguousRows(arg):
 		return nothing
 	case op == ir.WinogradIn && !p.afterAnchor[arg.ID] && isPreactivation(arg):

@@ -27,10 +27,15 @@ var Table = []manager.Pass[*Unit]{
 	{Name: "merge-dots", Summary: "join projections of one input", Run: everywhere(mergeDots), After: "fold-batch-norm"},
 	{Name: "tidy", Summary: "simplify what the last passes made", Run: everywhere(tidy)},
 	{Name: "legalize", Summary: "rewrite what no schedule handles", Run: everywhere(legalize), Required: true},
-	{Name: "winograd", Summary: "use Winograd's algorithm for 3×3 convolutions where it pays", Run: everywhere(useWinograd),
-		After: "legalize"},
-	{Name: "split-reductions", Summary: "share long reductions among threads", Run: everywhere(splitReductions)},
-	{Name: "pack", Summary: "lay out the right sides of products in panels", Run: everywhere(pack), After: "legalize"},
+	{Name: "lower-precision", Summary: "let a GPU's products round their arguments", Run: everywhere(lowerPrecision)},
+	{Name: "winograd", Summary: "use Winograd's algorithm for 3×3 convolutions where it pays",
+		Run: byDevice(everywhere(useWinograd), nil), After: "legalize"},
+	{Name: "spread-products", Summary: "reshape the products that would leave much of a GPU idle",
+		Run: byDevice(nil, everywhere(spreadProducts)), After: "lower-precision"},
+	{Name: "split-reductions", Summary: "share long reductions among threads",
+		Run: byDevice(everywhere(splitReductions), everywhere(splitReductionsForGPU))},
+	{Name: "pack", Summary: "lay out the right sides of products in panels",
+		Run: byDevice(everywhere(pack), everywhere(packForGPU)), After: "legalize"},
 	{Name: "hoist-weights", Summary: "split off all that can be computed while compiling", Run: hoistWeights,
 		Required: true, After: "pack"},
 	{Name: "tile", Summary: "join kernels into multi-stage ones that work a tile at a time", Run: everywhere(tileKernels),
@@ -38,6 +43,12 @@ var Table = []manager.Pass[*Unit]{
 	{Name: "fuse", Summary: "group ops into kernels", Run: everywhere(fuse), Required: true, After: "hoist-weights"},
 	{Name: "plan-buffers", Summary: "order the kernels and give each value a place", Run: planBuffers,
 		Required: true, After: "fuse"},
+	{Name: "record-checks", Summary: "turn a GPU's checks into kernels", Run: byDevice(nil, recordChecks),
+		Required: true, After: "plan-buffers"},
+	{Name: "merge-launches", Summary: "join a GPU's tiny or independent launches", Run: byDevice(nil, mergeLaunches),
+		After: "record-checks"},
+	{Name: "pass-scalars", Summary: "give a GPU's kernels their loop counters by value", Run: byDevice(nil, passScalars),
+		Required: true, After: "merge-launches"},
 }
 
 // everywhere makes a pass that applies a rewrite to the unit's function and to every body in it.
@@ -45,6 +56,20 @@ func everywhere(rewrite func(u *Unit, f *ir.Func) *ir.Func) func(context.Context
 	return func(_ context.Context, u *Unit) error {
 		u.Func = ir.Transform(u.Func, func(f *ir.Func) *ir.Func { return rewrite(u, f) })
 		return nil
+	}
+}
+
+// byDevice makes a pass that runs one pass for CPUs and another for GPUs. Either may be nil.
+func byDevice(cpu, gpu func(context.Context, *Unit) error) func(context.Context, *Unit) error {
+	return func(ctx context.Context, u *Unit) error {
+		run := cpu
+		if u.Machine.GPU != nil {
+			run = gpu
+		}
+		if run == nil {
+			return nil
+		}
+		return run(ctx, u)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 // layer norm, attention, inverted residuals, Winograd's three steps and a recurrent cell's gates all come
 // out of this one search: tile_slicing.go says how ops are cut, and tile_cost.go whether it pays.
 func tileKernels(u *Unit, f *ir.Func) *ir.Func {
-	g := newKernelGraph(f)
+	g := newKernelGraph(u, f)
 	// best[i] is the most that can be gained from the first i kernels, and the last group in doing so.
 	type choice struct {
 		gain float64
@@ -21,7 +21,7 @@ func tileKernels(u *Unit, f *ir.Func) *ir.Func {
 	best := make([]choice, len(g.kernels)+1)
 	for end := 1; end <= len(g.kernels); end++ {
 		best[end] = choice{gain: best[end-1].gain}
-		for _, candidate := range g.groupsEndingAt(end, u.Machine) {
+		for _, candidate := range g.candidates(end, u) {
 			if gain := best[end-len(candidate.kernels)].gain + candidate.gain; gain > best[end].gain {
 				best[end] = choice{gain, candidate}
 			}
@@ -30,7 +30,7 @@ func tileKernels(u *Unit, f *ir.Func) *ir.Func {
 	groups := map[*ir.Value]*group{} // by each of their kernels
 	for end := len(g.kernels); end > 0; end-- {
 		if chosen := best[end].last; chosen != nil {
-			if chosen.divide() {
+			if chosen.divide() && chosen.fitsBlock(u) {
 				for _, kernel := range chosen.kernels {
 					groups[kernel] = chosen
 				}
@@ -66,8 +66,8 @@ type kernelGraph struct {
 	lastUse map[*ir.Value]int
 }
 
-func newKernelGraph(f *ir.Func) *kernelGraph {
-	g := &kernelGraph{stored: storedValues(f), lastUse: map[*ir.Value]int{}}
+func newKernelGraph(u *Unit, f *ir.Func) *kernelGraph {
+	g := &kernelGraph{stored: storedValues(u, f), lastUse: map[*ir.Value]int{}}
 	for _, v := range f.Values {
 		if !g.stored[v.ID] || v.Op == ir.Weight {
 			continue

@@ -1,0 +1,47 @@
+package ir
+
+import "github.com/kiln-aot/kiln/tensor"
+
+// Precision is a format to which a product may round its arguments. It still sums in float32.
+type Precision string
+
+// The precisions. They are named as on the command line.
+const (
+	Exact Precision = ""
+	TF32  Precision = "tf32"
+	F16   Precision = "f16"
+	BF16  Precision = "bf16"
+)
+
+// Storage returns the narrowest data type that holds a rounded value.
+func (p Precision) Storage() tensor.DType {
+	switch p {
+	case F16:
+		return tensor.Float16
+	case BF16:
+		return tensor.BFloat16
+	}
+	return tensor.Float32
+}
+
+func (p Precision) takes(dtype tensor.DType) bool {
+	return (p == TF32 || p == F16 || p == BF16) && (dtype == tensor.Float32 || dtype == p.Storage())
+}
+
+func productType(v *Value) tensor.DType {
+	if v.Precision != Exact {
+		return tensor.Float32
+	}
+	return v.Args[0].DType()
+}
+
+// RoundTo rounds an f32 as a GPU's tensor cores are fed it. The result has the precision's storage type.
+func (b *Builder) RoundTo(x *Value, precision Precision) *Value {
+	if precision != TF32 {
+		return b.Convert(x, precision.Storage())
+	}
+	const unit = 1 << 13 // of the last bit that tf32 keeps; ties go away from zero
+	bits := b.Add(b.Bitcast(x, tensor.Int32), b.Int(tensor.Int32, unit/2))
+	rounded := b.Bitcast(b.And(bits, b.Int(tensor.Int32, -unit)), tensor.Float32)
+	return b.Select(b.Equal(x, x), rounded, x)
+}
