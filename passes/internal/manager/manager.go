@@ -49,11 +49,12 @@ func Run[U Unit](ctx context.Context, table []Pass[U], unit U, label string, opt
 	if err := dumps.write(0, "input", unit); err != nil {
 		return err
 	}
+	runs := func(pass Pass[U]) bool { return pass.Required || !slices.Contains(options.Disabled, pass.Name) }
 	for i, pass := range table {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if !pass.Required && slices.Contains(options.Disabled, pass.Name) {
+		if !runs(pass) {
 			continue
 		}
 		start := time.Now()
@@ -66,7 +67,7 @@ func Run[U Unit](ctx context.Context, table []Pass[U], unit U, label string, opt
 		if err := dumps.write(i+1, pass.Name, unit); err != nil {
 			return err
 		}
-		if options.Verify || i == len(table)-1 {
+		if options.Verify || !slices.ContainsFunc(table[i+1:], runs) {
 			if err := unit.Verify(); err != nil {
 				return diag.Errorf("internal error after pass %s: %w", pass.Name, err).
 					WithHint("this is a fault in kiln; --dump-to shows each stage")
