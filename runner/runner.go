@@ -56,7 +56,7 @@ func Open(path string, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := load(b, options)
+	m, err := load(b, options, vm.Open)
 	if err != nil {
 		return nil, diag.At(err, "%s", path)
 	}
@@ -69,11 +69,23 @@ func Load(data []byte, options ...Option) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(b, options)
+	return load(b, options, vm.Open)
 }
 
+// LoadLean is Load for a bundle without host ops or lookup tables, and refuses any other. A program that
+// calls neither Load nor Open does not link those, and is about 4 MB smaller.
+func LoadLean(data []byte, options ...Option) (*Model, error) {
+	b, err := bundle.Load(data)
+	if err != nil {
+		return nil, err
+	}
+	return load(b, options, vm.OpenLean)
+}
+
+type opener func(*bundle.Bundle, vm.Options) (*vm.Machine, error)
+
 // load takes over the bundle, even if it fails.
-func load(b *bundle.Bundle, options []Option) (_ *Model, err error) {
+func load(b *bundle.Bundle, options []Option, open opener) (_ *Model, err error) {
 	m := &Model{bundle: b}
 	defer func() {
 		if err != nil {
@@ -87,7 +99,7 @@ func load(b *bundle.Bundle, options []Option) (_ *Model, err error) {
 	if chosen.Threads < 0 {
 		return nil, diag.Errorf("the number of threads cannot be %d", chosen.Threads)
 	}
-	if m.machine, err = vm.Open(b, chosen.Options); err != nil {
+	if m.machine, err = open(b, chosen.Options); err != nil {
 		return nil, err
 	}
 	if m.state, err = m.machine.NewState(); err != nil {

@@ -100,19 +100,22 @@ func TestBlobsAreAlignedAndCopiedOnlyIfNeedBe(t *testing.T) {
 	b := bundletest.New("interp")
 	blob := b.Add([]byte("weight"))
 	file := finish(t, b)
-	room, shared := make([]byte, len(file)+64), 0
-	for shift := range 64 {
-		moved := room[shift:][:len(file)]
-		copy(moved, file)
-		data, err := load(t, moved).Bytes(blob)
-		require.NoError(t, err)
-		require.Equal(t, "weight", string(data))
-		require.Zero(t, uintptr(unsafe.Pointer(&data[0]))%64)
-		if &data[0] == &moved[64] {
-			shared++
+	for alignment, prepare := range map[uintptr]func(*bundle.Bundle, []bundle.Blob) error{
+		32: (*bundle.Bundle).Prepare, 64: (*bundle.Bundle).PrepareOnCacheLines,
+	} {
+		room := make([]byte, len(file)+64)
+		for shift := range 64 {
+			moved := room[shift:][:len(file)]
+			copy(moved, file)
+			read := load(t, moved)
+			require.NoError(t, prepare(read, []bundle.Blob{blob}))
+			data, err := read.Bytes(blob)
+			require.NoError(t, err)
+			require.Equal(t, "weight", string(data))
+			require.Zero(t, uintptr(unsafe.Pointer(&data[0]))%alignment)
+			assert.Equal(t, uintptr(unsafe.Pointer(&moved[0]))%alignment == 0, &data[0] == &moved[64])
 		}
 	}
-	assert.Equal(t, 1, shared)
 }
 
 func TestOnlyTheBlobsInUseAreChecked(t *testing.T) {

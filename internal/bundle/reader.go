@@ -150,16 +150,21 @@ func extentOf(extents []extent, blob Blob) extent {
 	return extents[blob-1]
 }
 
-// Bytes returns one of the manifest's blobs, checked and aligned to 64 bytes. The memory is read-only,
-// and valid until Close.
-func (b *Bundle) Bytes(blob Blob) ([]byte, error) {
+// embedAlignment is what Go's linker gives the data of go:embed, which should be usable in place.
+const embedAlignment = 32
+
+// Bytes returns one of the manifest's blobs, checked and aligned to at least 32 bytes. The memory is
+// read-only, and valid until Close.
+func (b *Bundle) Bytes(blob Blob) ([]byte, error) { return b.alignedBytes(blob, embedAlignment) }
+
+func (b *Bundle) alignedBytes(blob Blob, least uintptr) ([]byte, error) {
 	if blob == 0 {
 		return nil, nil
 	}
 	checked := &b.blobs[blob-1]
 	checked.once.Do(func() {
-		if checked.data, checked.err = b.check(blob); checked.err == nil {
-			checked.data = aligned(checked.data)
+		if checked.data, checked.err = b.check(blob); checked.err == nil && addressOf(checked.data)%least != 0 {
+			checked.data = alignedCopy(checked.data)
 		}
 	})
 	return checked.data, checked.err
@@ -174,14 +179,11 @@ func (b *Bundle) check(blob Blob) ([]byte, error) {
 	return data, nil
 }
 
-// aligned returns data, or a copy if it does not start at a multiple of the alignment.
-func aligned(data []byte) []byte {
-	misalignment := func(data []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(data))) % alignment) }
-	if misalignment(data) == 0 {
-		return data
-	}
+func addressOf(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
+
+func alignedCopy(data []byte) []byte {
 	room := make([]byte, len(data)+alignment)
-	room = room[alignment-misalignment(room):][:len(data):len(data)]
+	room = room[-addressOf(room)%alignment:][:len(data):len(data)]
 	copy(room, data)
 	return room
 }
@@ -202,6 +204,11 @@ func (b *Bundle) Tensor(stored Tensor) (*tensor.Tensor, error) {
 // Prepare checks blobs on all CPUs, so that asking for them afterwards costs nothing.
 func (b *Bundle) Prepare(blobs []Blob) error {
 	return b.inParallel(blobs, b.Bytes)
+}
+
+// PrepareOnCacheLines is Prepare, but copies those of the blobs that are new and not aligned to 64 bytes.
+func (b *Bundle) PrepareOnCacheLines(blobs []Blob) error {
+	return b.inParallel(blobs, func(blob Blob) ([]byte, error) { return b.alignedBytes(blob, alignment) })
 }
 
 // Verify checks every byte that Load did not: all the blobs, and that the padding is zero.

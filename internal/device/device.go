@@ -36,7 +36,7 @@ type Device interface {
 	// Name describes the device to a user.
 	Name() string
 	// Load prepares an executable with its weights, which stay valid and unchanged until it is closed.
-	// Each weight is aligned to 64 bytes.
+	// Each weight is aligned to at least 32 bytes.
 	Load(image Image, weights [][]byte) (Executable, error)
 	// Memory returns the device's own memory, or nil if it works on the host's.
 	Memory() Memory

@@ -38,8 +38,8 @@ func TestManualListsEveryOp(t *testing.T) {
 	require.NoError(t, err)
 	introduction, _, found := strings.Cut(strings.ReplaceAll(string(current), "\r\n", "\n"), marker)
 	require.True(t, found, "the page has lost its marker")
-	want := introduction + marker + describeFamilies("Numeric ops", numeric.Families) +
-		describeFamilies("Host ops and refusals", host.Families)
+	want := introduction + marker + describeFamilies("Numeric ops", numeric.Families()) +
+		describeFamilies("Host ops and refusals", host.Families())
 	if *update {
 		require.NoError(t, os.WriteFile(manualPath, []byte(want), 0o644))
 		return

@@ -10,9 +10,20 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var table = sync.OnceValue(func() row.Table {
+// Unlike sync.OnceValue, this leaves the rows unreachable in a program that never looks one up.
+var built struct {
+	once  sync.Once
+	table row.Table
+}
+
+func table() row.Table {
+	built.once.Do(func() { built.table = mergeFamilies() })
+	return built.table
+}
+
+func mergeFamilies() row.Table {
 	all := row.Table{}
-	for _, families := range []map[string]row.Table{numeric.Families, host.Families} {
+	for _, families := range []map[string]row.Table{numeric.Families(), host.Families()} {
 		for _, family := range families {
 			for name, definition := range family {
 				if _, taken := all[name]; taken {
@@ -23,7 +34,7 @@ var table = sync.OnceValue(func() row.Table {
 		}
 	}
 	return all
-})
+}
 
 // Lookup returns an op's row.
 func Lookup(op string) (row.Row, bool) {

@@ -13,6 +13,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/device/cpu"
 	"github.com/kiln-aot/kiln/internal/device/interpreter"
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/ops"
 )
 
 func init() {
@@ -38,11 +39,20 @@ type Options struct {
 
 // Open loads a bundle onto the best device that works here, which the machine then owns.
 func Open(b *bundle.Bundle, options Options) (*Machine, error) {
+	return open(b, options, ops.NewKernel)
+}
+
+// OpenLean is Open for a bundle without host ops or tables.
+func OpenLean(b *bundle.Bundle, options Options) (*Machine, error) {
+	return open(b, options, refuseKernel)
+}
+
+func open(b *bundle.Bundle, options Options, makeKernel kernelMaker) (*Machine, error) {
 	targets, ordinal, err := candidates(b.Targets, options.Device)
 	if err != nil {
 		return nil, err
 	}
-	m, err := loadHostParts(b)
+	m, err := loadHostParts(b, makeKernel)
 	if err != nil {
 		return nil, err
 	}

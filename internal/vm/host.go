@@ -14,9 +14,17 @@ import (
 // Kernels take attributes and data that nobody foresaw, and a fault in one must not end the server
 // that runs it. So each call into one contains its panics.
 
-func newKernel(site row.Site) (_ *ops.Kernel, err error) {
+// kernelMaker is ops.NewKernel, or a stand-in. Only the programs that mention the real one link the ops.
+type kernelMaker func(row.Site) (*ops.Kernel, error)
+
+func refuseKernel(row.Site) (*ops.Kernel, error) {
+	return nil, diag.Errorf("it runs on the host, and a lean runner has no host ops").
+		WithHint("load the bundle with runner.Load or runner.Open")
+}
+
+func (m *Machine) newKernel(site row.Site) (_ *ops.Kernel, err error) {
 	defer diag.Contain(&err)
-	return ops.NewKernel(site)
+	return m.makeKernel(site)
 }
 
 func runKernel(kernel *ops.Kernel, env *row.Env, inputs []row.Value) (_ []row.Value, err error) {
@@ -61,7 +69,7 @@ func (m *Machine) loadTable(stored bundle.Table) (table row.Value, err error) {
 	for _, arg := range stored.Args {
 		args = append(args, diag.Must(m.bundle.Tensor(arg)))
 	}
-	made := diag.Must(diag.Must(ops.NewKernel(stored.Site)).Run(env, args))
+	made := diag.Must(diag.Must(m.makeKernel(stored.Site)).Run(env, args))
 	lookup, ok := made[0].(row.LookupTable)
 	if !ok {
 		return nil, diag.Errorf("%s does not make a table", stored.Site.Op)

@@ -8,6 +8,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/device"
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/native"
 	"github.com/kiln-aot/kiln/internal/ops"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/tensor"
@@ -20,10 +21,11 @@ type Machine struct {
 	// Skipped says why each better target of the bundle was passed over.
 	Skipped []string
 
-	bundle    *bundle.Bundle
-	constants []*tensor.Tensor
-	kernels   []*ops.Kernel
-	tables    []row.Value // nil where the table is mutable, and so belongs to a State
+	bundle     *bundle.Bundle
+	makeKernel kernelMaker
+	constants  []*tensor.Tensor
+	kernels    []*ops.Kernel
+	tables     []row.Value // nil where the table is mutable, and so belongs to a State
 
 	ownsDevice bool
 	heap       *heap
@@ -40,7 +42,7 @@ type cluster struct {
 
 // Load puts one target's executables onto a device. The device and the bundle must outlive the machine.
 func Load(b *bundle.Bundle, target string, on device.Device) (*Machine, error) {
-	m, err := loadHostParts(b)
+	m, err := loadHostParts(b, ops.NewKernel)
 	if err != nil {
 		return nil, err
 	}
@@ -51,11 +53,11 @@ func Load(b *bundle.Bundle, target string, on device.Device) (*Machine, error) {
 }
 
 // loadHostParts loads what is the same for every target.
-func loadHostParts(b *bundle.Bundle) (*Machine, error) {
+func loadHostParts(b *bundle.Bundle, makeKernel kernelMaker) (*Machine, error) {
 	if err := b.Prepare(b.HostBlobs()); err != nil {
 		return nil, err
 	}
-	m := &Machine{bundle: b, tables: make([]row.Value, len(b.Tables))}
+	m := &Machine{bundle: b, makeKernel: makeKernel, tables: make([]row.Value, len(b.Tables))}
 	for _, stored := range b.Constants {
 		constant, err := b.Tensor(stored)
 		if err != nil {
@@ -64,7 +66,7 @@ func loadHostParts(b *bundle.Bundle) (*Machine, error) {
 		m.constants = append(m.constants, constant)
 	}
 	for i := range b.HostOps {
-		kernel, err := newKernel(b.HostOps[i].Site)
+		kernel, err := m.newKernel(b.HostOps[i].Site)
 		if err != nil {
 			return nil, diag.At(err, "%s", b.HostOps[i].Place())
 		}
@@ -84,7 +86,11 @@ func loadHostParts(b *bundle.Bundle) (*Machine, error) {
 
 // attach loads the clusters. If it fails, the machine is as it was.
 func (m *Machine) attach(target string, on device.Device) error {
-	if err := m.bundle.Prepare(m.bundle.TargetBlobs(target)); err != nil {
+	prepare := m.bundle.Prepare
+	if target == native.AVX512 { // each of its loads would otherwise span two cache lines
+		prepare = m.bundle.PrepareOnCacheLines
+	}
+	if err := prepare(m.bundle.TargetBlobs(target)); err != nil {
 		return err
 	}
 	heap := newHeap(on.Memory())

@@ -14,11 +14,13 @@ import (
 
 const whyAudioFeatures = "it computes audio features in double precision"
 
-var audioOps = row.Table{
-	"DecodeWav":        {Host: row.Simple(decodeWav), Why: "it decodes an audio file", Infer: inferDecodeWav},
-	"EncodeWav":        {Host: row.Simple(encodeWav), Why: "it encodes an audio file", Infer: scalarOutputs},
-	"AudioSpectrogram": {Host: audioSpectrogram, Why: whyAudioFeatures, Infer: inferSpectrogram},
-	"Mfcc":             {Host: mfcc, Why: whyAudioFeatures, Infer: inferMfcc},
+func audioOps() row.Table {
+	return row.Table{
+		"DecodeWav":        {Host: row.Simple(decodeWav), Why: "it decodes an audio file", Infer: inferDecodeWav},
+		"EncodeWav":        {Host: row.Simple(encodeWav), Why: "it encodes an audio file", Infer: scalarOutputs},
+		"AudioSpectrogram": {Host: audioSpectrogram, Why: whyAudioFeatures, Infer: inferSpectrogram},
+		"Mfcc":             {Host: mfcc, Why: whyAudioFeatures, Infer: inferMfcc},
+	}
 }
 
 // framing says how a spectrogram cuts its signal.

@@ -10,25 +10,27 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var checkOps = row.Table{
-	"Assert": {
-		Lower: lowerAssert, Host: row.Simple(runAssert), Effect: row.Checks,
-		Why: "its condition's shape is known only at run time",
-	},
-	"Print": {
-		Lower: func(_ *ir.Builder, n *row.Node) []*ir.Value {
-			n.InShape(0) // throws if the input is missing
-			return []*ir.Value{n.Inputs[0].Value}
+func checkOps() row.Table {
+	return row.Table{
+		"Assert": {
+			Lower: lowerAssert, Host: row.Simple(runAssert), Effect: row.Checks,
+			Why: "its condition's shape is known only at run time",
 		},
-		Host:  row.Simple(func(c *row.Call) []row.Value { return []row.Value{c.In(0)} }),
-		Infer: func(n *row.Inference) { *n.Out(0) = n.In(0) },
-		Why:   "kiln prints nothing, and passes its first input on",
-	},
-	"PrintV2": {
-		Lower: func(*ir.Builder, *row.Node) []*ir.Value { return nil },
-		Host:  row.Simple(func(*row.Call) []row.Value { return nil }),
-		Why:   "kiln prints nothing, so it has no effect",
-	},
+		"Print": {
+			Lower: func(_ *ir.Builder, n *row.Node) []*ir.Value {
+				n.InShape(0) // throws if the input is missing
+				return []*ir.Value{n.Inputs[0].Value}
+			},
+			Host:  row.Simple(func(c *row.Call) []row.Value { return []row.Value{c.In(0)} }),
+			Infer: func(n *row.Inference) { *n.Out(0) = n.In(0) },
+			Why:   "kiln prints nothing, and passes its first input on",
+		},
+		"PrintV2": {
+			Lower: func(*ir.Builder, *row.Node) []*ir.Value { return nil },
+			Host:  row.Simple(func(*row.Call) []row.Value { return nil }),
+			Why:   "kiln prints nothing, so it has no effect",
+		},
+	}
 }
 
 const assertionFailed = "assertion failed:"

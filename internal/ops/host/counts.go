@@ -10,20 +10,22 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var countOps = rowsByNames(row.Table{
-	"Bincount DenseBincount": {
-		Lower: row.Single(lowerBincount), Host: bincount(denseBatch, 1), Why: whyDataInputs,
-		Infer: inferBincount(denseBatchFacts, 1),
-	},
-	"SparseBincount": {Host: bincount(sparseBatch, 3), Why: whySparse, Infer: inferBincount(sparseBatchFacts, 3)},
-	"RaggedBincount": {Host: bincount(raggedBatch, 2), Why: whyRagged, Infer: inferBincount(raggedBatchFacts, 2)},
+func countOps() row.Table {
+	return rowsByNames(row.Table{
+		"Bincount DenseBincount": {
+			Lower: row.Single(lowerBincount), Host: bincount(denseBatch, 1), Why: whyDataInputs,
+			Infer: inferBincount(denseBatchFacts, 1),
+		},
+		"SparseBincount": {Host: bincount(sparseBatch, 3), Why: whySparse, Infer: inferBincount(sparseBatchFacts, 3)},
+		"RaggedBincount": {Host: bincount(raggedBatch, 2), Why: whyRagged, Infer: inferBincount(raggedBatchFacts, 2)},
 
-	"DenseCountSparseOutput":  {Host: countSparse(denseBatch), Why: whyDataShape, Infer: inferCount(denseBatchFacts)},
-	"SparseCountSparseOutput": {Host: countSparse(sparseBatch), Why: whyDataShape, Infer: inferCount(sparseBatchFacts)},
-	"RaggedCountSparseOutput": {Host: countSparse(raggedBatch), Why: whyDataShape, Infer: inferCount(raggedBatchFacts)},
+		"DenseCountSparseOutput":  {Host: countSparse(denseBatch), Why: whyDataShape, Infer: inferCount(denseBatchFacts)},
+		"SparseCountSparseOutput": {Host: countSparse(sparseBatch), Why: whyDataShape, Infer: inferCount(sparseBatchFacts)},
+		"RaggedCountSparseOutput": {Host: countSparse(raggedBatch), Why: whyDataShape, Infer: inferCount(raggedBatchFacts)},
 
-	"BoostedTreesBucketize": {Host: row.Simple(bucketizeFeatures), Why: "it searches boundaries", Infer: inferBucketize},
-})
+		"BoostedTreesBucketize": {Host: row.Simple(bucketizeFeatures), Why: "it searches boundaries", Infer: inferBucketize},
+	})
+}
 
 // valueBatch is the integers to count. The weights are always an op's last input.
 type valueBatch struct {

@@ -11,11 +11,13 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var crossOps = row.Table{
-	"SparseCross":       {Host: row.Simple(sparseCross), Why: whyDataShape, Infer: inferSparseCross},
-	"SparseCrossV2":     {Host: row.Simple(sparseCrossV2), Why: whyDataShape, Infer: inferSparseCross},
-	"SparseCrossHashed": {Host: row.Simple(sparseCrossHashed), Why: whyDataShape, Infer: inferSparseCross},
-	"RaggedCross":       {Host: row.Simple(raggedCross), Why: whyDataShape, Infer: inferRaggedCross},
+func crossOps() row.Table {
+	return row.Table{
+		"SparseCross":       {Host: row.Simple(sparseCross), Why: whyDataShape, Infer: inferSparseCross},
+		"SparseCrossV2":     {Host: row.Simple(sparseCrossV2), Why: whyDataShape, Infer: inferSparseCross},
+		"SparseCrossHashed": {Host: row.Simple(sparseCrossHashed), Why: whyDataShape, Infer: inferSparseCross},
+		"RaggedCross":       {Host: row.Simple(raggedCross), Why: whyDataShape, Infer: inferRaggedCross},
+	}
 }
 
 const crossSeparator = "_X_"

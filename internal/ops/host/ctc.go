@@ -12,9 +12,11 @@ import (
 	"github.com/kiln-aot/kiln/internal/tensors"
 )
 
-var ctcOps = row.Table{
-	"CTCGreedyDecoder":     {Host: row.Simple(decodeGreedily), Why: whyDataShape, Infer: inferCTC},
-	"CTCBeamSearchDecoder": {Host: row.Simple(decodeByBeam), Why: whyDataShape, Infer: inferCTC},
+func ctcOps() row.Table {
+	return row.Table{
+		"CTCGreedyDecoder":     {Host: row.Simple(decodeGreedily), Why: whyDataShape, Infer: inferCTC},
+		"CTCBeamSearchDecoder": {Host: row.Simple(decodeByBeam), Why: whyDataShape, Infer: inferCTC},
+	}
 }
 
 // ctcInput holds logits of shape [time, batch, classes].

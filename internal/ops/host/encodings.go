@@ -16,17 +16,19 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var encodingOps = row.Table{
-	"EncodeBase64":     {Host: row.Simple(encodeBase64), Why: whyStrings, Infer: row.SameShape},
-	"DecodeBase64":     {Host: row.Simple(decodeBase64), Why: whyStrings, Infer: row.SameShape},
-	"DecodeCompressed": {Host: decodeCompressed, Why: whyStrings, Infer: row.SameShape},
-	"DecodeCSV":        {Host: decodeCSV, Why: whyStrings, Infer: allLikeFirstInput},
-	"DecodePaddedRaw":  {Host: row.Simple(decodePaddedRaw), Why: whyStrings, Infer: inferDecodePaddedRaw},
-	"DecodeRaw": {
-		Host: row.Simple(decodeRaw), Why: whyStrings, Infer: func(n *row.Inference) { setExtended(n, 0, 0, unknown) },
-	},
-	"ParseTensor":     {Host: row.Simple(parseTensorOp), Why: whyStrings},
-	"SerializeTensor": {Host: row.Simple(serializeTensorOp), Why: whyStrings, Infer: scalarOutputs},
+func encodingOps() row.Table {
+	return row.Table{
+		"EncodeBase64":     {Host: row.Simple(encodeBase64), Why: whyStrings, Infer: row.SameShape},
+		"DecodeBase64":     {Host: row.Simple(decodeBase64), Why: whyStrings, Infer: row.SameShape},
+		"DecodeCompressed": {Host: decodeCompressed, Why: whyStrings, Infer: row.SameShape},
+		"DecodeCSV":        {Host: decodeCSV, Why: whyStrings, Infer: allLikeFirstInput},
+		"DecodePaddedRaw":  {Host: row.Simple(decodePaddedRaw), Why: whyStrings, Infer: inferDecodePaddedRaw},
+		"DecodeRaw": {
+			Host: row.Simple(decodeRaw), Why: whyStrings, Infer: func(n *row.Inference) { setExtended(n, 0, 0, unknown) },
+		},
+		"ParseTensor":     {Host: row.Simple(parseTensorOp), Why: whyStrings},
+		"SerializeTensor": {Host: row.Simple(serializeTensorOp), Why: whyStrings, Infer: scalarOutputs},
+	}
 }
 
 func encodeBase64(c *row.Call) []row.Value {

@@ -14,13 +14,15 @@ import (
 // The six parsing ops differ in where they keep their keys, and in the outputs that they have. Each
 // is described by an exampleLayout, which serves one kernel and one Infer function.
 
-var exampleOps = row.Table{
-	"ParseExample":               parsesExamples(layoutOfParseExample),
-	"ParseExampleV2":             parsesExamples(layoutOfParseExampleV2),
-	"ParseSingleExample":         parsesExamples(layoutOfParseSingleExample),
-	"ParseSequenceExample":       parsesExamples(layoutOfParseSequenceExample),
-	"ParseSequenceExampleV2":     parsesExamples(layoutOfParseSequenceExampleV2),
-	"ParseSingleSequenceExample": parsesExamples(layoutOfParseSingleSequenceExample),
+func exampleOps() row.Table {
+	return row.Table{
+		"ParseExample":               parsesExamples(layoutOfParseExample),
+		"ParseExampleV2":             parsesExamples(layoutOfParseExampleV2),
+		"ParseSingleExample":         parsesExamples(layoutOfParseSingleExample),
+		"ParseSequenceExample":       parsesExamples(layoutOfParseSequenceExample),
+		"ParseSequenceExampleV2":     parsesExamples(layoutOfParseSequenceExampleV2),
+		"ParseSingleSequenceExample": parsesExamples(layoutOfParseSingleSequenceExample),
+	}
 }
 
 type featureForm uint8

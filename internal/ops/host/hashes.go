@@ -13,14 +13,16 @@ import (
 
 const whyHash = "it hashes bytes"
 
-var hashOps = row.Table{
-	"StringToHashBucket":       {Host: hashBuckets(legacyHash), Why: whyHash, Infer: row.SameShape},
-	"StringToHashBucketFast":   {Host: hashBuckets(fingerprint), Why: whyHash, Infer: row.SameShape},
-	"StringToHashBucketStrong": {Host: strongHashBuckets, Why: whyHash, Infer: row.SameShape},
-	"Fingerprint": {
-		Host: row.Simple(fingerprintRows), Why: whyHash,
-		Infer: func(n *row.Inference) { n.SetShape(0, dimOf(n.In(0), 0), fingerprintBytes) },
-	},
+func hashOps() row.Table {
+	return row.Table{
+		"StringToHashBucket":       {Host: hashBuckets(legacyHash), Why: whyHash, Infer: row.SameShape},
+		"StringToHashBucketFast":   {Host: hashBuckets(fingerprint), Why: whyHash, Infer: row.SameShape},
+		"StringToHashBucketStrong": {Host: strongHashBuckets, Why: whyHash, Infer: row.SameShape},
+		"Fingerprint": {
+			Host: row.Simple(fingerprintRows), Why: whyHash,
+			Infer: func(n *row.Inference) { n.SetShape(0, dimOf(n.In(0), 0), fingerprintBytes) },
+		},
+	}
 }
 
 const (

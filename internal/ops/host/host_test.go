@@ -56,7 +56,7 @@ func firstCase(op string) *opstest.Case {
 }
 
 func TestRowsNameRealOpsAndGiveReasons(t *testing.T) {
-	for _, family := range host.Families {
+	for _, family := range host.Families() {
 		for op, definition := range family {
 			assert.NotNil(t, opdef.Lookup(op), op)
 			assert.True(t, definition.Refusal != "" || definition.Host != nil && definition.Why != "", op)

@@ -19,17 +19,19 @@ const (
 	whyEncodesImage = "it encodes an image file"
 )
 
-var imageOps = rowsByNames(row.Table{
-	"DecodeImage DecodeJpeg DecodeAndCropJpeg DecodePng DecodeGif DecodeBmp": {
-		Host: decodeImage, Why: whyDecodesImage, Infer: inferDecodeImage,
-	},
-	"ExtractJpegShape": {
-		Host: row.Simple(extractJpegShape), Why: whyDecodesImage, Infer: func(n *row.Inference) { n.SetShape(0, 3) },
-	},
-	"EncodeJpeg":                {Host: row.Simple(encodeJpeg), Why: whyEncodesImage, Infer: scalarOutputs},
-	"EncodeJpegVariableQuality": {Host: row.Simple(encodeJpegAtQuality), Why: whyEncodesImage, Infer: scalarOutputs},
-	"EncodePng":                 {Host: row.Simple(encodePng), Why: whyEncodesImage, Infer: inferEncodePng},
-})
+func imageOps() row.Table {
+	return rowsByNames(row.Table{
+		"DecodeImage DecodeJpeg DecodeAndCropJpeg DecodePng DecodeGif DecodeBmp": {
+			Host: decodeImage, Why: whyDecodesImage, Infer: inferDecodeImage,
+		},
+		"ExtractJpegShape": {
+			Host: row.Simple(extractJpegShape), Why: whyDecodesImage, Infer: func(n *row.Inference) { n.SetShape(0, 3) },
+		},
+		"EncodeJpeg":                {Host: row.Simple(encodeJpeg), Why: whyEncodesImage, Infer: scalarOutputs},
+		"EncodeJpegVariableQuality": {Host: row.Simple(encodeJpegAtQuality), Why: whyEncodesImage, Infer: scalarOutputs},
+		"EncodePng":                 {Host: row.Simple(encodePng), Why: whyEncodesImage, Infer: inferEncodePng},
+	})
+}
 
 // imageDecoder holds what the decoding ops' attributes ask for. As in TensorFlow, each of them goes by
 // a file's first bytes and not by its own name, except that BMP goes only with DecodeBmp and DecodeImage.

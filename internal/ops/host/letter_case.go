@@ -11,9 +11,11 @@ import (
 // Unicode's full case mapping is written out here because golang.org/x/text/cases would add 440 KB
 // to every program that embeds the runner.
 
-var letterCaseOps = row.Table{
-	"StringLower": {Host: changeCase('A', appendLower), Why: whyStrings, Infer: row.SameShape},
-	"StringUpper": {Host: changeCase('a', appendUpper), Why: whyStrings, Infer: row.SameShape},
+func letterCaseOps() row.Table {
+	return row.Table{
+		"StringLower": {Host: changeCase('A', appendLower), Why: whyStrings, Infer: row.SameShape},
+		"StringUpper": {Host: changeCase('a', appendUpper), Why: whyStrings, Infer: row.SameShape},
+	}
 }
 
 // changeCase flips the ASCII letters from first on, or uses appendUnicode if the node names an encoding.

@@ -11,25 +11,27 @@ import (
 
 // A list op has two forms. Its kernel takes and gives lists. Its lowering, in list_lowerings.go, takes
 // and gives tensors with a row for each element; the compiler uses that where a list's shape is fixed.
-var listOps = rowsByNames(row.Table{
-	"EmptyTensorList":                       listOp(emptyList, inferEmptyList, lowerNewList),
-	"TensorListReserve":                     listOp(reserveList, inferReserveList, lowerNewList),
-	"TensorListFromTensor":                  listOp(listFromTensor, inferListFromTensor, lowerListAsItIs),
-	"TensorListScatter TensorListScatterV2": listOp(scatterList, inferScatterList, lowerScatterList),
-	"TensorListSplit":                       listOp(splitList, inferSplitList, nil),
-	"TensorListSetItem":                     listOp(setListItem, inferSetListItem, lowerSetListItem),
-	"TensorListScatterIntoExistingList":     listOp(scatterIntoList, inferScatterIntoList, lowerScatterIntoList),
-	"TensorListPushBack":                    listOp(pushBack, inferPushBack, lowerPushBack),
-	"TensorListPopBack":                     listOp(popBack, inferPopBack, lowerPopBack),
-	"TensorListResize":                      listOp(resizeList, inferResizeList, lowerResizeList),
-	"TensorListConcatLists":                 listOp(concatLists, nil, nil),
-	"TensorListGetItem":                     listOp(getListItem, inferGetListItem, lowerGetListItem),
-	"TensorListStack":                       listOp(stackList, inferStackList, lowerListAsItIs),
-	"TensorListGather":                      listOp(gatherList, inferGatherList, lowerGatherList),
-	"TensorListConcat TensorListConcatV2":   listOp(concatList, inferConcatList, lowerConcatList),
-	"TensorListLength":                      listOp(listLength, inferListLength, nil),
-	"TensorListElementShape":                listOp(listElementShape, inferListElementShape, nil),
-})
+func listOps() row.Table {
+	return rowsByNames(row.Table{
+		"EmptyTensorList":                       listOp(emptyList, inferEmptyList, lowerNewList),
+		"TensorListReserve":                     listOp(reserveList, inferReserveList, lowerNewList),
+		"TensorListFromTensor":                  listOp(listFromTensor, inferListFromTensor, lowerListAsItIs),
+		"TensorListScatter TensorListScatterV2": listOp(scatterList, inferScatterList, lowerScatterList),
+		"TensorListSplit":                       listOp(splitList, inferSplitList, nil),
+		"TensorListSetItem":                     listOp(setListItem, inferSetListItem, lowerSetListItem),
+		"TensorListScatterIntoExistingList":     listOp(scatterIntoList, inferScatterIntoList, lowerScatterIntoList),
+		"TensorListPushBack":                    listOp(pushBack, inferPushBack, lowerPushBack),
+		"TensorListPopBack":                     listOp(popBack, inferPopBack, lowerPopBack),
+		"TensorListResize":                      listOp(resizeList, inferResizeList, lowerResizeList),
+		"TensorListConcatLists":                 listOp(concatLists, nil, nil),
+		"TensorListGetItem":                     listOp(getListItem, inferGetListItem, lowerGetListItem),
+		"TensorListStack":                       listOp(stackList, inferStackList, lowerListAsItIs),
+		"TensorListGather":                      listOp(gatherList, inferGatherList, lowerGatherList),
+		"TensorListConcat TensorListConcatV2":   listOp(concatList, inferConcatList, lowerConcatList),
+		"TensorListLength":                      listOp(listLength, inferListLength, nil),
+		"TensorListElementShape":                listOp(listElementShape, inferListElementShape, nil),
+	})
+}
 
 func listOp(run func(*row.Call) []row.Value, infer func(*row.Inference), lower row.Lowering) row.Row {
 	return row.Row{

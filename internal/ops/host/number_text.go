@@ -14,10 +14,12 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var numberTextOps = row.Table{
-	"StringToNumber": {Host: row.Simple(stringToNumber), Why: whyStrings, Infer: row.SameShape},
-	"AsString":       {Host: asString, Why: whyStrings, Infer: row.SameShape},
-	"StringFormat":   {Host: stringFormat, Why: whyStrings, Infer: scalarOutputs},
+func numberTextOps() row.Table {
+	return row.Table{
+		"StringToNumber": {Host: row.Simple(stringToNumber), Why: whyStrings, Infer: row.SameShape},
+		"AsString":       {Host: asString, Why: whyStrings, Infer: row.SameShape},
+		"StringFormat":   {Host: stringFormat, Why: whyStrings, Infer: scalarOutputs},
+	}
 }
 
 func stringToNumber(c *row.Call) []row.Value {

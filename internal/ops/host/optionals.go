@@ -17,21 +17,23 @@ type optional struct {
 
 const whyOptional = "it works on an optional value"
 
-var optionalOps = row.Table{
-	// A branch gives a FakeParam for a value that only the other branch computes, and that nothing will read.
-	"FakeParam": {Why: whyOptional, Lower: row.Single(lowerFakeParam), Host: row.Simple(fakeParam)},
+func optionalOps() row.Table {
+	return row.Table{
+		// A branch gives a FakeParam for a value that only the other branch computes, and that nothing will read.
+		"FakeParam": {Why: whyOptional, Lower: row.Single(lowerFakeParam), Host: row.Simple(fakeParam)},
 
-	"OptionalNone": {Why: whyOptional, Host: row.Simple(func(*row.Call) []row.Value { return []row.Value{optional{}} })},
-	"OptionalFromValue": {Why: whyOptional, Host: row.Simple(func(c *row.Call) []row.Value {
-		return []row.Value{optional{present: true, values: slices.Clone(c.Inputs)}}
-	})},
-	"OptionalHasValue": {Why: whyOptional, Infer: scalarOutputs, Host: row.Simple(func(c *row.Call) []row.Value {
-		return []row.Value{tensors.Scalar(row.As[optional](c, 0).present)}
-	})},
-	"OptionalGetValue": {Why: whyOptional, Infer: inferOptionalValue, Host: row.Simple(func(c *row.Call) []row.Value {
-		ensure(row.As[optional](c, 0).present, "the optional has no value")
-		return slices.Clone(row.As[optional](c, 0).values)
-	})},
+		"OptionalNone": {Why: whyOptional, Host: row.Simple(func(*row.Call) []row.Value { return []row.Value{optional{}} })},
+		"OptionalFromValue": {Why: whyOptional, Host: row.Simple(func(c *row.Call) []row.Value {
+			return []row.Value{optional{present: true, values: slices.Clone(c.Inputs)}}
+		})},
+		"OptionalHasValue": {Why: whyOptional, Infer: scalarOutputs, Host: row.Simple(func(c *row.Call) []row.Value {
+			return []row.Value{tensors.Scalar(row.As[optional](c, 0).present)}
+		})},
+		"OptionalGetValue": {Why: whyOptional, Infer: inferOptionalValue, Host: row.Simple(func(c *row.Call) []row.Value {
+			ensure(row.As[optional](c, 0).present, "the optional has no value")
+			return slices.Clone(row.As[optional](c, 0).values)
+		})},
+	}
 }
 
 func inferOptionalValue(n *row.Inference) {

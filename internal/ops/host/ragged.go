@@ -12,12 +12,14 @@ import (
 
 const whyRagged = "it works on the rows of a ragged tensor"
 
-var raggedOps = row.Table{
-	"RaggedTensorToTensor": {Host: row.Simple(raggedToTensor), Why: whyRagged, Infer: inferRaggedToTensor},
-	"RaggedTensorToSparse": {Host: row.Simple(raggedToSparse), Why: whyRagged, Infer: inferRaggedToSparse},
-	"RaggedGather":         {Host: row.Simple(raggedGather), Why: whyDataShape, Infer: inferRaggedGather},
-	"RaggedRange":          {Host: row.Simple(raggedRange), Why: whyDataShape, Infer: inferRaggedRange},
-	"RaggedFillEmptyRows":  {Host: row.Simple(raggedFillEmptyRows), Why: whyDataShape, Infer: inferRaggedFillEmptyRows},
+func raggedOps() row.Table {
+	return row.Table{
+		"RaggedTensorToTensor": {Host: row.Simple(raggedToTensor), Why: whyRagged, Infer: inferRaggedToTensor},
+		"RaggedTensorToSparse": {Host: row.Simple(raggedToSparse), Why: whyRagged, Infer: inferRaggedToSparse},
+		"RaggedGather":         {Host: row.Simple(raggedGather), Why: whyDataShape, Infer: inferRaggedGather},
+		"RaggedRange":          {Host: row.Simple(raggedRange), Why: whyDataShape, Infer: inferRaggedRange},
+		"RaggedFillEmptyRows":  {Host: row.Simple(raggedFillEmptyRows), Why: whyDataShape, Infer: inferRaggedFillEmptyRows},
+	}
 }
 
 // nestedSplitsIn reads the first inputs as the row splits, outermost first, of the values that follow them.

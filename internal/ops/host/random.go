@@ -15,16 +15,18 @@ import (
 )
 
 // A node with a seed draws the same words as in TensorFlow, call after call.
-var randomOps = rowsByNames(row.Table{
-	"RandomUniform":                 random(randomUniform, shapeFromInput(0)),
-	"RandomUniformInt":              random(randomUniformInt, shapeFromInput(0)),
-	"RandomStandardNormal":          random(randomNormal, shapeFromInput(0)),
-	"TruncatedNormal":               random(truncatedNormal, shapeFromInput(0)),
-	"RandomShuffle":                 random(randomShuffle, row.SameShape),
-	"Multinomial":                   random(multinomial, inferMultinomial),
-	"RandomGamma":                   random(drawsForEach(gammaVariate), inferDrawsForEach),
-	"RandomPoisson RandomPoissonV2": random(drawsForEach(poissonVariate), inferDrawsForEach),
-})
+func randomOps() row.Table {
+	return rowsByNames(row.Table{
+		"RandomUniform":                 random(randomUniform, shapeFromInput(0)),
+		"RandomUniformInt":              random(randomUniformInt, shapeFromInput(0)),
+		"RandomStandardNormal":          random(randomNormal, shapeFromInput(0)),
+		"TruncatedNormal":               random(truncatedNormal, shapeFromInput(0)),
+		"RandomShuffle":                 random(randomShuffle, row.SameShape),
+		"Multinomial":                   random(multinomial, inferMultinomial),
+		"RandomGamma":                   random(drawsForEach(gammaVariate), inferDrawsForEach),
+		"RandomPoisson RandomPoissonV2": random(drawsForEach(poissonVariate), inferDrawsForEach),
+	})
+}
 
 // generator is a node's sequence of Philox blocks.
 type generator struct {

@@ -4,18 +4,19 @@ import "github.com/kiln-aot/kiln/internal/ops/row"
 
 // refusedOps would reach beyond a call's inputs and the model's own state. ReadFile is not among them
 // because an init op may read an asset.
-var refusedOps = rowsByNames(row.Table{
-	`CalibrationStatisticsSaver DumpTensor FileSystemSetConfiguration FixedLengthRecordReader FixedLengthRecordReaderV2
+func refusedOps() row.Table {
+	return rowsByNames(row.Table{
+		`CalibrationStatisticsSaver DumpTensor FileSystemSetConfiguration FixedLengthRecordReader FixedLengthRecordReaderV2
 	GenerateVocabRemapping IdentityReader IdentityReaderV2 ImmutableConst LMDBReader LoadAndRemapMatrix MatchingFiles
 	MergeV2Checkpoints ReaderNumRecordsProduced ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompleted
 	ReaderNumWorkUnitsCompletedV2 ReaderRead ReaderReadUpTo ReaderReadUpToV2 ReaderReadV2 ReaderReset ReaderResetV2
 	ReaderRestoreState ReaderRestoreStateV2 ReaderSerializeState ReaderSerializeStateV2 RecordInput Save SaveSlices
 	SaveV2 Skipgram TFRecordReader TFRecordReaderV2 TextLineReader TextLineReaderV2 WholeFileReader WholeFileReaderV2
 	WriteFile`: {
-		Refusal: "it reads or writes files",
-	},
-	"EagerPyFunc PyFunc PyFuncStateless": {Refusal: "it calls Python"},
-	`AllToAll CollectiveAllToAllV2 CollectiveAllToAllV3 CollectiveAssignGroupV2 CollectiveBcastRecv
+			Refusal: "it reads or writes files",
+		},
+		"EagerPyFunc PyFunc PyFuncStateless": {Refusal: "it calls Python"},
+		`AllToAll CollectiveAllToAllV2 CollectiveAllToAllV3 CollectiveAssignGroupV2 CollectiveBcastRecv
 	CollectiveBcastRecvV2 CollectiveBcastSend CollectiveBcastSendV2 CollectiveGather CollectiveGatherV2
 	CollectiveInitializeCommunicator CollectivePermute CollectiveReduce CollectiveReduceScatterV2 CollectiveReduceV2
 	CollectiveReduceV3 CrossReplicaSum DeleteRpcFutureResource InfeedDequeue InfeedDequeueTuple InfeedEnqueue
@@ -23,28 +24,28 @@ var refusedOps = rowsByNames(row.Table{
 	OutfeedDequeueTuple OutfeedDequeueTupleV2 OutfeedDequeueV2 OutfeedEnqueue OutfeedEnqueueTuple Recv RemoteCall
 	RpcCall RpcCheckStatus RpcClient RpcGetValue RpcServer RpcServerRegister RpcServerStart Send WorkerHeartbeat
 	XlaAllReduce XlaHostCompute XlaRecv XlaRecvFromHost XlaSend XlaSendToHost _HostRecv _HostSend _Recv _Send`: {
-		Refusal: "it talks to another process or device",
-	},
-	`MlirPassthroughOp TfLiteSubgraphExecute XlaCallModule XlaCustomCall XlaCustomCallV2`: {
-		Refusal: "it holds a program for another compiler",
-	},
-	"Abort": {Refusal: "it would end the process"},
-	`AudioSummary AudioSummaryV2 CloseSummaryWriter CreateSummaryDbWriter CreateSummaryFileWriter FlushSummaryWriter
+			Refusal: "it talks to another process or device",
+		},
+		`MlirPassthroughOp TfLiteSubgraphExecute XlaCallModule XlaCustomCall XlaCustomCallV2`: {
+			Refusal: "it holds a program for another compiler",
+		},
+		"Abort": {Refusal: "it would end the process"},
+		`AudioSummary AudioSummaryV2 CloseSummaryWriter CreateSummaryDbWriter CreateSummaryFileWriter FlushSummaryWriter
 	HistogramSummary ImageSummary ImportEvent MergeSummary ScalarSummary StatsAggregatorSetSummaryWriter
 	StatsAggregatorSummary SummaryWriter TensorSummary TensorSummaryV2 WriteAudioSummary WriteGraphSummary
 	WriteHistogramSummary WriteImageSummary WriteRawProtoSummary WriteScalarSummary WriteSummary`: {
-		Refusal: "it writes summaries, which are for training",
-	},
-	`Barrier BarrierClose BarrierIncompleteSize BarrierInsertMany BarrierReadySize BarrierTakeMany FIFOQueue
+			Refusal: "it writes summaries, which are for training",
+		},
+		`Barrier BarrierClose BarrierIncompleteSize BarrierInsertMany BarrierReadySize BarrierTakeMany FIFOQueue
 	FIFOQueueV2 FakeQueue MapClear MapIncompleteSize MapPeek MapSize MapStage MapUnstage MapUnstageNoKey
 	OrderedMapClear OrderedMapIncompleteSize OrderedMapPeek OrderedMapSize OrderedMapStage OrderedMapUnstage
 	OrderedMapUnstageNoKey PaddingFIFOQueue PaddingFIFOQueueV2 PriorityQueue PriorityQueueV2 QueueClose QueueCloseV2
 	QueueDequeue QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2 QueueDequeueV2 QueueEnqueue
 	QueueEnqueueMany QueueEnqueueManyV2 QueueEnqueueV2 QueueIsClosed QueueIsClosedV2 QueueSize QueueSizeV2
 	RandomShuffleQueue RandomShuffleQueueV2 Stage StageClear StagePeek StageSize Unstage`: {
-		Refusal: "it waits on a queue that another thread fills",
-	},
-	`AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3 AnonymousMultiDeviceIterator
+			Refusal: "it waits on a queue that another thread fills",
+		},
+		`AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3 AnonymousMultiDeviceIterator
 	AnonymousMultiDeviceIteratorV3 AssertCardinalityDataset AssertNextDataset AssertPrevDataset AutoShardDataset
 	BatchDataset BatchDatasetV2 BytesProducedStatsDataset CSVDataset CSVDatasetV2 CacheDataset CacheDatasetV2
 	ChooseFastestBranchDataset ChooseFastestDataset ConcatenateDataset DataServiceDataset DataServiceDatasetV2
@@ -81,6 +82,7 @@ var refusedOps = rowsByNames(row.Table{
 	SnapshotNestedDatasetReader SparseTensorSliceDataset SqlDataset TFRecordDataset TFRecordDatasetV2 TakeDataset
 	TakeWhileDataset TensorDataset TensorSliceDataset TextLineDataset ThreadPoolDataset UnbatchDataset UniqueDataset
 	UnwrapDatasetVariant WeightedFlatMapDataset WindowDataset WrapDatasetVariant ZipDataset`: {
-		Refusal: "it is part of a tf.data input pipeline",
-	},
-})
+			Refusal: "it is part of a tf.data input pipeline",
+		},
+	})
+}

@@ -13,10 +13,12 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var regexOps = rowsByNames(row.Table{
-	"RegexFullMatch StaticRegexFullMatch": {Host: regexFullMatch, Why: whyStrings, Infer: row.SameShape},
-	"RegexReplace StaticRegexReplace":     {Host: regexReplace, Why: whyStrings, Infer: row.SameShape},
-})
+func regexOps() row.Table {
+	return rowsByNames(row.Table{
+		"RegexFullMatch StaticRegexFullMatch": {Host: regexFullMatch, Why: whyStrings, Infer: row.SameShape},
+		"RegexReplace StaticRegexReplace":     {Host: regexReplace, Why: whyStrings, Infer: row.SameShape},
+	})
+}
 
 // pattern is a regular expression that behaves as RE2's.
 type pattern struct {

@@ -11,15 +11,17 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var selectionOps = rowsByNames(row.Table{
-	"Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2": {
-		Host: row.Simple(unique), Why: whyDataShape, Infer: inferUnique,
-	},
+func selectionOps() row.Table {
+	return rowsByNames(row.Table{
+		"Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2": {
+			Host: row.Simple(unique), Why: whyDataShape, Infer: inferUnique,
+		},
 
-	"Where":            {Host: row.Simple(where), Why: whyDataShape, Infer: inferWhere},
-	"ListDiff":         {Host: row.Simple(listDiff), Why: whyDataShape, Infer: vectorOutputs},
-	"DynamicPartition": {Host: row.Simple(dynamicPartition), Why: whyDataShape, Infer: inferDynamicPartition},
-})
+		"Where":            {Host: row.Simple(where), Why: whyDataShape, Infer: inferWhere},
+		"ListDiff":         {Host: row.Simple(listDiff), Why: whyDataShape, Infer: vectorOutputs},
+		"DynamicPartition": {Host: row.Simple(dynamicPartition), Why: whyDataShape, Infer: inferDynamicPartition},
+	})
+}
 
 func vectorOutputs(n *row.Inference) {
 	for i := range n.Outputs {

@@ -159,7 +159,7 @@ func TestInferKnowsTheShapesOfTableResults(t *testing.T) {
 
 func TestEveryHostOpIsRecorded(t *testing.T) {
 	families := map[string]row.Table{}
-	for name, family := range host.Families {
+	for name, family := range host.Families() {
 		if _, isLists := family["TensorListStack"]; !isLists { // those are tested through whole graphs
 			families[name] = family
 		}

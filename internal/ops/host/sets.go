@@ -12,12 +12,14 @@ import (
 )
 
 // These ops read the last dimension of a sparse tensor as a set or a sequence.
-var setOps = row.Table{
-	"DenseToDenseSetOperation":   setOperationRow(1, 1),
-	"DenseToSparseSetOperation":  setOperationRow(1, 3),
-	"SparseToSparseSetOperation": setOperationRow(3, 3),
-	"SetSize":                    {Host: row.Simple(setSize), Why: whySparse, Infer: inferSetSize},
-	"EditDistance":               {Host: row.Simple(editDistance), Why: whySparse, Infer: inferEditDistance},
+func setOps() row.Table {
+	return row.Table{
+		"DenseToDenseSetOperation":   setOperationRow(1, 1),
+		"DenseToSparseSetOperation":  setOperationRow(1, 3),
+		"SparseToSparseSetOperation": setOperationRow(3, 3),
+		"SetSize":                    {Host: row.Simple(setSize), Why: whySparse, Infer: inferSetSize},
+		"EditDistance":               {Host: row.Simple(editDistance), Why: whySparse, Infer: inferEditDistance},
+	}
 }
 
 // setsIn reads a dense tensor from one input, or a sparse one from three.

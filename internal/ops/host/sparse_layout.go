@@ -13,17 +13,19 @@ import (
 // whyDataInputs goes with the ops that also have a lowering.
 const whyDataInputs = "its shapes depend on the data"
 
-var sparseLayoutOps = row.Table{
-	"SparseToDense": {
-		Lower: row.Single(lowerSparseToDense), Host: row.Simple(sparseToDense), Why: whyDataInputs,
-		Infer: shapeFromInput(1),
-	},
-	"SparseReshape":       {Host: row.Simple(sparseReshape), Why: whySparse, Infer: inferSparseReshape},
-	"SparseReorder":       {Host: row.Simple(sparseReorder), Why: whySparse, Infer: inferSparseReorder},
-	"SparseFillEmptyRows": {Host: row.Simple(sparseFillEmptyRows), Why: whyDataShape, Infer: inferSparseFillEmptyRows},
-	"SparseSlice":         {Host: row.Simple(sparseSlice), Why: whyDataShape, Infer: inferSparseSlice},
-	"SparseSplit":         {Host: row.Simple(sparseSplit), Why: whyDataShape, Infer: inferSparseSplit},
-	"SparseConcat":        {Host: row.Simple(sparseConcat), Why: whySparse, Infer: inferSparseConcat},
+func sparseLayoutOps() row.Table {
+	return row.Table{
+		"SparseToDense": {
+			Lower: row.Single(lowerSparseToDense), Host: row.Simple(sparseToDense), Why: whyDataInputs,
+			Infer: shapeFromInput(1),
+		},
+		"SparseReshape":       {Host: row.Simple(sparseReshape), Why: whySparse, Infer: inferSparseReshape},
+		"SparseReorder":       {Host: row.Simple(sparseReorder), Why: whySparse, Infer: inferSparseReorder},
+		"SparseFillEmptyRows": {Host: row.Simple(sparseFillEmptyRows), Why: whyDataShape, Infer: inferSparseFillEmptyRows},
+		"SparseSlice":         {Host: row.Simple(sparseSlice), Why: whyDataShape, Infer: inferSparseSlice},
+		"SparseSplit":         {Host: row.Simple(sparseSplit), Why: whyDataShape, Infer: inferSparseSplit},
+		"SparseConcat":        {Host: row.Simple(sparseConcat), Why: whySparse, Infer: inferSparseConcat},
+	}
 }
 
 const whySparse = "it works on the indices of a sparse tensor"

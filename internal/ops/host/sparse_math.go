@@ -11,27 +11,29 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var sparseMathOps = row.Table{
-	"SparseAdd":           {Host: row.Simple(sparseAdd), Why: whyDataShape, Infer: inferSparseUnion},
-	"SparseSparseMaximum": {Host: sparseExtreme(ir.Max), Why: whyDataShape, Infer: inferSparseUnion},
-	"SparseSparseMinimum": {Host: sparseExtreme(ir.Min), Why: whyDataShape, Infer: inferSparseUnion},
+func sparseMathOps() row.Table {
+	return row.Table{
+		"SparseAdd":           {Host: row.Simple(sparseAdd), Why: whyDataShape, Infer: inferSparseUnion},
+		"SparseSparseMaximum": {Host: sparseExtreme(ir.Max), Why: whyDataShape, Infer: inferSparseUnion},
+		"SparseSparseMinimum": {Host: sparseExtreme(ir.Min), Why: whyDataShape, Infer: inferSparseUnion},
 
-	"SparseDenseCwiseAdd": {Host: sparseDenseCwise(ir.Add), Why: whySparse, Infer: inferSparseValues},
-	"SparseDenseCwiseMul": {Host: sparseDenseCwise(ir.Mul), Why: whySparse, Infer: inferSparseValues},
-	"SparseDenseCwiseDiv": {Host: sparseDenseCwise(ir.Div), Why: whySparse, Infer: inferSparseValues},
-	"SparseSoftmax":       {Host: row.Simple(sparseSoftmax), Why: whySparse, Infer: inferSparseValues},
+		"SparseDenseCwiseAdd": {Host: sparseDenseCwise(ir.Add), Why: whySparse, Infer: inferSparseValues},
+		"SparseDenseCwiseMul": {Host: sparseDenseCwise(ir.Mul), Why: whySparse, Infer: inferSparseValues},
+		"SparseDenseCwiseDiv": {Host: sparseDenseCwise(ir.Div), Why: whySparse, Infer: inferSparseValues},
+		"SparseSoftmax":       {Host: row.Simple(sparseSoftmax), Why: whySparse, Infer: inferSparseValues},
 
-	"SparseReduceSum":       {Host: sparseReduce(ir.Add), Why: whySparse, Infer: inferSparseReduce},
-	"SparseReduceMax":       {Host: sparseReduce(ir.Max), Why: whySparse, Infer: inferSparseReduce},
-	"SparseReduceSumSparse": {Host: sparseReduce(ir.Add), Why: whyDataShape, Infer: inferSparseReduce},
-	"SparseReduceMaxSparse": {Host: sparseReduce(ir.Max), Why: whyDataShape, Infer: inferSparseReduce},
+		"SparseReduceSum":       {Host: sparseReduce(ir.Add), Why: whySparse, Infer: inferSparseReduce},
+		"SparseReduceMax":       {Host: sparseReduce(ir.Max), Why: whySparse, Infer: inferSparseReduce},
+		"SparseReduceSumSparse": {Host: sparseReduce(ir.Add), Why: whyDataShape, Infer: inferSparseReduce},
+		"SparseReduceMaxSparse": {Host: sparseReduce(ir.Max), Why: whyDataShape, Infer: inferSparseReduce},
 
-	"SparseTensorDenseAdd": {
-		Host: row.Simple(sparseDenseAdd), Why: whySparse, Infer: func(n *row.Inference) { n.CopyShape(0, 3) },
-	},
-	"SparseTensorDenseMatMul": {
-		Lower: row.Single(lowerSparseMatMul), Host: row.Simple(sparseMatMul), Why: whyDataInputs, Infer: inferSparseMatMul,
-	},
+		"SparseTensorDenseAdd": {
+			Host: row.Simple(sparseDenseAdd), Why: whySparse, Infer: func(n *row.Inference) { n.CopyShape(0, 3) },
+		},
+		"SparseTensorDenseMatMul": {
+			Lower: row.Single(lowerSparseMatMul), Host: row.Simple(sparseMatMul), Why: whyDataInputs, Infer: inferSparseMatMul,
+		},
+	}
 }
 
 // sparseUnion merges the ordered entries of the two sparse inputs, with a zero for a missing one.

@@ -9,13 +9,15 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var sparseSegmentOps = row.Table{
-	"SparseSegmentSum":                  segmentSum.row(),
-	"SparseSegmentMean":                 segmentMean.row(),
-	"SparseSegmentSqrtN":                segmentSqrtN.row(),
-	"SparseSegmentSumWithNumSegments":   segmentSum.rowWithCount(),
-	"SparseSegmentMeanWithNumSegments":  segmentMean.rowWithCount(),
-	"SparseSegmentSqrtNWithNumSegments": segmentSqrtN.rowWithCount(),
+func sparseSegmentOps() row.Table {
+	return row.Table{
+		"SparseSegmentSum":                  segmentSum.row(),
+		"SparseSegmentMean":                 segmentMean.row(),
+		"SparseSegmentSqrtN":                segmentSqrtN.row(),
+		"SparseSegmentSumWithNumSegments":   segmentSum.rowWithCount(),
+		"SparseSegmentMeanWithNumSegments":  segmentMean.rowWithCount(),
+		"SparseSegmentSqrtNWithNumSegments": segmentSqrtN.rowWithCount(),
+	}
 }
 
 // segmentCombiner says what a segment's sum is divided by.

@@ -14,16 +14,18 @@ import (
 
 const whyStrings = "it works on strings"
 
-var stringOps = row.Table{
-	"StringStrip":         {Host: row.Simple(stringStrip), Why: whyStrings, Infer: row.SameShape},
-	"StringLength":        {Host: stringLength, Why: whyStrings, Infer: row.SameShape},
-	"Substr":              {Host: substr, Why: whyStrings, Infer: inferSubstr},
-	"StringJoin":          {Host: row.Simple(stringJoin), Why: whyStrings, Infer: inferStringJoin},
-	"ReduceJoin":          {Host: row.Simple(reduceJoin), Why: whyStrings, Infer: inferReduceJoin},
-	"UnsortedSegmentJoin": {Host: row.Simple(segmentJoin), Why: whyStrings, Infer: inferSegmentJoin},
-	"StringSplit":         {Host: stringSplit, Why: whyStrings, Infer: inferStringSplit},
-	"StringSplitV2":       {Host: stringSplitV2, Why: whyStrings, Infer: inferStringSplit},
-	"StringNGrams":        {Host: stringNGrams, Why: whyStrings, Infer: inferStringNGrams},
+func stringOps() row.Table {
+	return row.Table{
+		"StringStrip":         {Host: row.Simple(stringStrip), Why: whyStrings, Infer: row.SameShape},
+		"StringLength":        {Host: stringLength, Why: whyStrings, Infer: row.SameShape},
+		"Substr":              {Host: substr, Why: whyStrings, Infer: inferSubstr},
+		"StringJoin":          {Host: row.Simple(stringJoin), Why: whyStrings, Infer: inferStringJoin},
+		"ReduceJoin":          {Host: row.Simple(reduceJoin), Why: whyStrings, Infer: inferReduceJoin},
+		"UnsortedSegmentJoin": {Host: row.Simple(segmentJoin), Why: whyStrings, Infer: inferSegmentJoin},
+		"StringSplit":         {Host: stringSplit, Why: whyStrings, Infer: inferStringSplit},
+		"StringSplitV2":       {Host: stringSplitV2, Why: whyStrings, Infer: inferStringSplit},
+		"StringNGrams":        {Host: stringNGrams, Why: whyStrings, Infer: inferStringNGrams},
+	}
 }
 
 // isSpace is C's isspace: TensorFlow knows no white space beyond ASCII.

@@ -13,13 +13,15 @@ import (
 
 const whySuppression = "it picks boxes one at a time"
 
-var suppressionOps = rowsByNames(row.Table{
-	"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5": {
-		Host: row.Simple(suppressBoxes), Why: whySuppression, Infer: inferSuppression,
-	},
-	"NonMaxSuppressionWithOverlaps": {Host: row.Simple(suppressOverlaps), Why: whySuppression, Infer: inferSuppression},
-	"CombinedNonMaxSuppression":     {Host: row.Simple(suppressCombined), Why: whySuppression, Infer: inferCombined},
-})
+func suppressionOps() row.Table {
+	return rowsByNames(row.Table{
+		"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5": {
+			Host: row.Simple(suppressBoxes), Why: whySuppression, Infer: inferSuppression,
+		},
+		"NonMaxSuppressionWithOverlaps": {Host: row.Simple(suppressOverlaps), Why: whySuppression, Infer: inferSuppression},
+		"CombinedNonMaxSuppression":     {Host: row.Simple(suppressCombined), Why: whySuppression, Infer: inferCombined},
+	})
+}
 
 const boxCoordinates = 4
 

@@ -16,26 +16,28 @@ const (
 	whyAsset = "it reads an asset file, which kiln allows only while a model is initialized"
 )
 
-var tableOps = rowsByNames(row.Table{
-	"HashTable HashTableV2 AnonymousHashTable":                      createsTable(newStaticTable),
-	"MutableHashTable MutableHashTableV2 AnonymousMutableHashTable": createsTable(newMutableTable),
-	"MutableHashTableOfTensors MutableHashTableOfTensorsV2 AnonymousMutableHashTableOfTensors": createsTable(
-		newMutableTable),
-	"MutableDenseHashTable MutableDenseHashTableV2 AnonymousMutableDenseHashTable": createsTable(newDenseTable),
+func tableOps() row.Table {
+	return rowsByNames(row.Table{
+		"HashTable HashTableV2 AnonymousHashTable":                      createsTable(newStaticTable),
+		"MutableHashTable MutableHashTableV2 AnonymousMutableHashTable": createsTable(newMutableTable),
+		"MutableHashTableOfTensors MutableHashTableOfTensorsV2 AnonymousMutableHashTableOfTensors": createsTable(
+			newMutableTable),
+		"MutableDenseHashTable MutableDenseHashTableV2 AnonymousMutableDenseHashTable": createsTable(newDenseTable),
 
-	"LookupTableFind LookupTableFindV2":     usesTable(row.Reads, tableFind, inferTableFind),
-	"LookupTableSize LookupTableSizeV2":     usesTable(row.Reads, tableSize, scalarOutputs),
-	"LookupTableExport LookupTableExportV2": usesTable(row.Reads, tableExport, inferTableExport),
-	"LookupTableInsert LookupTableInsertV2": usesTable(row.Writes, tableInsert, nil),
-	"LookupTableRemoveV2":                   usesTable(row.Writes, tableRemove, nil),
-	"LookupTableImport LookupTableImportV2": usesTable(row.Writes, tableImport, nil),
-	"InitializeTable InitializeTableV2":     usesTable(row.Writes, tableImport, nil),
+		"LookupTableFind LookupTableFindV2":     usesTable(row.Reads, tableFind, inferTableFind),
+		"LookupTableSize LookupTableSizeV2":     usesTable(row.Reads, tableSize, scalarOutputs),
+		"LookupTableExport LookupTableExportV2": usesTable(row.Reads, tableExport, inferTableExport),
+		"LookupTableInsert LookupTableInsertV2": usesTable(row.Writes, tableInsert, nil),
+		"LookupTableRemoveV2":                   usesTable(row.Writes, tableRemove, nil),
+		"LookupTableImport LookupTableImportV2": usesTable(row.Writes, tableImport, nil),
+		"InitializeTable InitializeTableV2":     usesTable(row.Writes, tableImport, nil),
 
-	"InitializeTableFromTextFile InitializeTableFromTextFileV2": {
-		Host: row.Simple(tableFromTextFile), Why: whyAsset, Effect: row.ReadsFile,
-	},
-	"ReadFile": {Host: row.Simple(readFile), Why: whyAsset, Effect: row.ReadsFile, Infer: scalarOutputs},
-})
+		"InitializeTableFromTextFile InitializeTableFromTextFileV2": {
+			Host: row.Simple(tableFromTextFile), Why: whyAsset, Effect: row.ReadsFile,
+		},
+		"ReadFile": {Host: row.Simple(readFile), Why: whyAsset, Effect: row.ReadsFile, Infer: scalarOutputs},
+	})
+}
 
 func createsTable(create func(c *row.Call) *lookupTable) row.Row {
 	run := func(c *row.Call) []row.Value { return []row.Value{create(c)} }

@@ -12,13 +12,15 @@ import (
 	"github.com/kiln-aot/kiln/internal/tensors"
 )
 
-var unicodeOps = rowsByNames(row.Table{
-	"UnicodeDecode UnicodeDecodeWithOffsets": {Host: unicodeDecode, Why: whyStrings, Infer: inferUnicodeDecode},
+func unicodeOps() row.Table {
+	return rowsByNames(row.Table{
+		"UnicodeDecode UnicodeDecodeWithOffsets": {Host: unicodeDecode, Why: whyStrings, Infer: inferUnicodeDecode},
 
-	"UnicodeEncode":    {Host: unicodeEncode, Why: whyStrings, Infer: inferUnicodeEncode},
-	"UnicodeTranscode": {Host: unicodeTranscode, Why: whyStrings, Infer: row.SameShape},
-	"UnicodeScript":    {Host: row.Simple(unicodeScript), Why: "it searches Unicode's tables", Infer: row.SameShape},
-})
+		"UnicodeEncode":    {Host: unicodeEncode, Why: whyStrings, Infer: inferUnicodeEncode},
+		"UnicodeTranscode": {Host: unicodeTranscode, Why: whyStrings, Infer: row.SameShape},
+		"UnicodeScript":    {Host: row.Simple(unicodeScript), Why: "it searches Unicode's tables", Infer: row.SameShape},
+	})
+}
 
 // nextChar decodes the start of a text that is not empty. If that is malformed, size says how much to skip.
 type nextChar func(text string) (char rune, size int, ok bool)

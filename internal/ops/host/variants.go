@@ -12,21 +12,23 @@ import (
 
 const whyPacks = "it packs or unpacks the parts of a ragged or sparse tensor"
 
-var packingOps = rowsByNames(row.Table{
-	"RaggedTensorToVariant":   {Host: row.Simple(raggedToVariant), Why: whyPacks, Infer: inferRaggedToVariant},
-	"RaggedTensorFromVariant": {Host: row.Simple(raggedFromVariant), Why: whyPacks, Infer: inferRaggedFromVariant},
-	"SerializeSparse": {
-		Host: row.Simple(serializeSparse), Why: whyPacks, Infer: func(n *row.Inference) { n.SetShape(0, sparseParts) },
-	},
-	"SerializeManySparse": {
-		Host: row.Simple(serializeManySparse), Why: whyPacks,
-		Infer: func(n *row.Inference) { n.SetShape(0, sizeAt(n.In(2), 0), sparseParts) },
-	},
-	"DeserializeSparse DeserializeManySparse": {
-		Host: row.Simple(deserializeSparse), Why: whyPacks,
-		Infer: func(n *row.Inference) { setSparseOutputs(n, unknown, nil) },
-	},
-})
+func packingOps() row.Table {
+	return rowsByNames(row.Table{
+		"RaggedTensorToVariant":   {Host: row.Simple(raggedToVariant), Why: whyPacks, Infer: inferRaggedToVariant},
+		"RaggedTensorFromVariant": {Host: row.Simple(raggedFromVariant), Why: whyPacks, Infer: inferRaggedFromVariant},
+		"SerializeSparse": {
+			Host: row.Simple(serializeSparse), Why: whyPacks, Infer: func(n *row.Inference) { n.SetShape(0, sparseParts) },
+		},
+		"SerializeManySparse": {
+			Host: row.Simple(serializeManySparse), Why: whyPacks,
+			Infer: func(n *row.Inference) { n.SetShape(0, sizeAt(n.In(2), 0), sparseParts) },
+		},
+		"DeserializeSparse DeserializeManySparse": {
+			Host: row.Simple(deserializeSparse), Why: whyPacks,
+			Infer: func(n *row.Inference) { setSparseOutputs(n, unknown, nil) },
+		},
+	})
+}
 
 // heldType returns the type of the tensors that hold values of a graph's type. A variant that packs a
 // ragged or sparse tensor is held as a string, so that tf.map_fn's lists can slice and stack it.

@@ -5,21 +5,23 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var activations = row.Table{
-	"Relu":      unary(relu),
-	"Relu6":     unary(relu6),
-	"LeakyRelu": {Lower: single(lowerLeakyRelu), Infer: row.SameShape},
-	"Elu":       unary(elu),
-	"Selu":      composite(func(x expr) expr { return where(x.lt(0), x.expm1().mul(seluFloor), x.mul(seluScale)) }),
-	"Sigmoid":   unary(expr.sigmoid),
-	"Softplus":  composite(softplus),
-	"Softsign":  composite(func(x expr) expr { return x.div(x.abs().add(1)) }),
+func activations() row.Table {
+	return row.Table{
+		"Relu":      unary(relu),
+		"Relu6":     unary(relu6),
+		"LeakyRelu": {Lower: single(lowerLeakyRelu), Infer: row.SameShape},
+		"Elu":       unary(elu),
+		"Selu":      composite(func(x expr) expr { return where(x.lt(0), x.expm1().mul(seluFloor), x.mul(seluScale)) }),
+		"Sigmoid":   unary(expr.sigmoid),
+		"Softplus":  composite(softplus),
+		"Softsign":  composite(func(x expr) expr { return x.div(x.abs().add(1)) }),
 
-	"Softmax":    alongLastAxis(softmax),
-	"LogSoftmax": alongLastAxis(logSoftmax),
+		"Softmax":    alongLastAxis(softmax),
+		"LogSoftmax": alongLastAxis(logSoftmax),
 
-	"SoftmaxCrossEntropyWithLogits":       {Lower: denseCrossEntropy},
-	"SparseSoftmaxCrossEntropyWithLogits": {Lower: sparseCrossEntropy},
+		"SoftmaxCrossEntropyWithLogits":       {Lower: denseCrossEntropy},
+		"SparseSoftmaxCrossEntropyWithLogits": {Lower: sparseCrossEntropy},
+	}
 }
 
 const (

@@ -6,41 +6,43 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var arithmetic = row.Table{
-	"Add":     linear(binaryOp(ir.Add)),
-	"AddV2":   linear(binaryOp(ir.Add)),
-	"Sub":     linear(binaryOp(ir.Sub)),
-	"Mul":     orComplex2(binaryOp(ir.Mul), complexExpr.mul),
-	"Maximum": binaryOp(ir.Max),
-	"Minimum": binaryOp(ir.Min),
-	"Atan2":   binaryOp(ir.Atan2),
-	"Pow":     orComplex2(row.Row{Lower: single(power), Infer: inferBroadcast}, complexExpr.pow),
+func arithmetic() row.Table {
+	return row.Table{
+		"Add":     linear(binaryOp(ir.Add)),
+		"AddV2":   linear(binaryOp(ir.Add)),
+		"Sub":     linear(binaryOp(ir.Sub)),
+		"Mul":     orComplex2(binaryOp(ir.Mul), complexExpr.mul),
+		"Maximum": binaryOp(ir.Max),
+		"Minimum": binaryOp(ir.Min),
+		"Atan2":   binaryOp(ir.Atan2),
+		"Pow":     orComplex2(row.Row{Lower: single(power), Infer: inferBroadcast}, complexExpr.pow),
 
-	"Div":         orComplex2(division(func(x, y expr) expr { return x.div(y) }), complexExpr.div),
-	"RealDiv":     orComplex2(division(func(x, y expr) expr { return x.div(y) }), complexExpr.div),
-	"TruncateDiv": division(truncateDiv),
-	"FloorDiv":    division(floorDiv),
-	"Mod":         division(func(x, y expr) expr { return x.rem(y) }),
-	"TruncateMod": division(func(x, y expr) expr { return x.rem(y) }),
-	"FloorMod":    division(floorMod),
+		"Div":         orComplex2(division(func(x, y expr) expr { return x.div(y) }), complexExpr.div),
+		"RealDiv":     orComplex2(division(func(x, y expr) expr { return x.div(y) }), complexExpr.div),
+		"TruncateDiv": division(truncateDiv),
+		"FloorDiv":    division(floorDiv),
+		"Mod":         division(func(x, y expr) expr { return x.rem(y) }),
+		"TruncateMod": division(func(x, y expr) expr { return x.rem(y) }),
+		"FloorMod":    division(floorMod),
 
-	"DivNoNan": orComplex2(binary(func(x, y expr) expr { return where(y.eq(0), 0, x.div(y)) }), complexExpr.divNoNaN),
-	"MulNoNan": binary(func(x, y expr) expr { return where(y.eq(0), 0, x.mul(y)) }),
-	"Xdivy":    binary(func(x, y expr) expr { return where(x.eq(0), 0, x.div(y)) }),
-	"Xlogy":    composite2(func(x, y expr) expr { return where(x.eq(0), 0, x.mul(y.log())) }),
-	"Xlog1py":  composite2(func(x, y expr) expr { return where(x.eq(0), 0, x.mul(y.log1p())) }),
+		"DivNoNan": orComplex2(binary(func(x, y expr) expr { return where(y.eq(0), 0, x.div(y)) }), complexExpr.divNoNaN),
+		"MulNoNan": binary(func(x, y expr) expr { return where(y.eq(0), 0, x.mul(y)) }),
+		"Xdivy":    binary(func(x, y expr) expr { return where(x.eq(0), 0, x.div(y)) }),
+		"Xlogy":    composite2(func(x, y expr) expr { return where(x.eq(0), 0, x.mul(y.log())) }),
+		"Xlog1py":  composite2(func(x, y expr) expr { return where(x.eq(0), 0, x.mul(y.log1p())) }),
 
-	"SquaredDifference": orComplex2(
-		binary(func(x, y expr) expr { return x.sub(y).square() }),
-		func(z, w complexExpr) complexExpr { return fromReal(z.sub(w).normSquared()) }),
+		"SquaredDifference": orComplex2(
+			binary(func(x, y expr) expr { return x.sub(y).square() }),
+			func(z, w complexExpr) complexExpr { return fromReal(z.sub(w).normSquared()) }),
 
-	"AddN":          {Lower: single(addN), Complex: row.Linear, Infer: inferEqualShapes},
-	"AccumulateNV2": {Lower: single(addN), Complex: row.Linear, Infer: inferEqualShapes},
-	"BiasAdd":       {Lower: single(biasAdd), Complex: row.Linear, Infer: inferBiasAdd},
-	"BiasAddV1":     {Lower: single(biasAdd), Complex: row.Linear, Infer: inferBiasAdd},
-	"ClipByValue":   {Lower: single(clipByValue), Infer: row.SameShape},
-	"NextAfter":     binary(nextAfter),
-	"Cross":         {Lower: single(cross), Infer: inferEqualShapes},
+		"AddN":          {Lower: single(addN), Complex: row.Linear, Infer: inferEqualShapes},
+		"AccumulateNV2": {Lower: single(addN), Complex: row.Linear, Infer: inferEqualShapes},
+		"BiasAdd":       {Lower: single(biasAdd), Complex: row.Linear, Infer: inferBiasAdd},
+		"BiasAddV1":     {Lower: single(biasAdd), Complex: row.Linear, Infer: inferBiasAdd},
+		"ClipByValue":   {Lower: single(clipByValue), Infer: row.SameShape},
+		"NextAfter":     binary(nextAfter),
+		"Cross":         {Lower: single(cross), Infer: inferEqualShapes},
+	}
 }
 
 // binary defines an elementwise op whose two inputs broadcast against each other.

@@ -6,16 +6,18 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var blocks = row.Table{
-	"SpaceToDepth":   {Lower: single(spaceToDepth), Complex: row.Linear, Infer: inferDepthMove},
-	"DepthToSpace":   {Lower: single(depthToSpace), Complex: row.Linear, Infer: inferDepthMove},
-	"SpaceToBatch":   {Lower: single(spaceToBatch), Complex: row.Linear},
-	"SpaceToBatchND": {Lower: single(spaceToBatch), Complex: row.Linear},
-	"BatchToSpace":   {Lower: single(batchToSpace), Complex: row.Linear},
-	"BatchToSpaceND": {Lower: single(batchToSpace), Complex: row.Linear},
+func blocks() row.Table {
+	return row.Table{
+		"SpaceToDepth":   {Lower: single(spaceToDepth), Complex: row.Linear, Infer: inferDepthMove},
+		"DepthToSpace":   {Lower: single(depthToSpace), Complex: row.Linear, Infer: inferDepthMove},
+		"SpaceToBatch":   {Lower: single(spaceToBatch), Complex: row.Linear},
+		"SpaceToBatchND": {Lower: single(spaceToBatch), Complex: row.Linear},
+		"BatchToSpace":   {Lower: single(batchToSpace), Complex: row.Linear},
+		"BatchToSpaceND": {Lower: single(batchToSpace), Complex: row.Linear},
 
-	"ExtractImagePatches":  extracting(4),
-	"ExtractVolumePatches": extracting(5),
+		"ExtractImagePatches":  extracting(4),
+		"ExtractVolumePatches": extracting(5),
+	}
 }
 
 // splitBlocks undoes mergeBlocks.

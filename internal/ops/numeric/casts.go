@@ -6,9 +6,11 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var casts = row.Table{
-	"Cast":    {Lower: single(cast), Infer: row.SameShape},
-	"Bitcast": {Lower: single(bitcast), Infer: inferBitcast},
+func casts() row.Table {
+	return row.Table{
+		"Cast":    {Lower: single(cast), Infer: row.SameShape},
+		"Bitcast": {Lower: single(bitcast), Infer: inferBitcast},
+	}
 }
 
 func cast(b *ir.Builder, n *row.Node) expr {

@@ -5,12 +5,14 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var colours = row.Table{
-	"RGBToHSV":         composite(rgbToHSV),
-	"HSVToRGB":         composite(hsvToRGB),
-	"AdjustHue":        adjustment(adjustHue),
-	"AdjustSaturation": adjustment(adjustSaturation),
-	"AdjustContrastv2": adjustment(adjustContrast),
+func colours() row.Table {
+	return row.Table{
+		"RGBToHSV":         composite(rgbToHSV),
+		"HSVToRGB":         composite(hsvToRGB),
+		"AdjustHue":        adjustment(adjustHue),
+		"AdjustSaturation": adjustment(adjustSaturation),
+		"AdjustContrastv2": adjustment(adjustContrast),
+	}
 }
 
 func threeChannels(x expr) (first, second, third expr) {

@@ -5,13 +5,15 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var complexNumbers = row.Table{
-	"Complex":    binary(func(re, im expr) expr { return complexExpr{re, im}.paired() }),
-	"Real":       ofComplex(func(z complexExpr) expr { return z.re }),
-	"Imag":       ofComplex(func(z complexExpr) expr { return z.im }),
-	"Conj":       orComplex(unary(func(x expr) expr { return x }), complexExpr.conj),
-	"ComplexAbs": ofComplex(complexExpr.abs),
-	"Angle":      ofComplex(complexExpr.angle),
+func complexNumbers() row.Table {
+	return row.Table{
+		"Complex":    binary(func(re, im expr) expr { return complexExpr{re, im}.paired() }),
+		"Real":       ofComplex(func(z complexExpr) expr { return z.re }),
+		"Imag":       ofComplex(func(z complexExpr) expr { return z.im }),
+		"Conj":       orComplex(unary(func(x expr) expr { return x }), complexExpr.conj),
+		"ComplexAbs": ofComplex(complexExpr.abs),
+		"Angle":      ofComplex(complexExpr.angle),
+	}
 }
 
 // complexExpr is a complex tensor as its two parts.

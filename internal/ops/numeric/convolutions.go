@@ -6,17 +6,19 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var convolutions = row.Table{
-	"Conv2D":                conv2D.forward(),
-	"Conv3D":                conv3D.forward(),
-	"DepthwiseConv2dNative": depthwise2D.forward(),
-	"Conv":                  {Lower: single(batchedConv)},
+func convolutions() row.Table {
+	return row.Table{
+		"Conv2D":                conv2D.forward(),
+		"Conv3D":                conv3D.forward(),
+		"DepthwiseConv2dNative": depthwise2D.forward(),
+		"Conv":                  {Lower: single(batchedConv)},
 
-	"Conv2DBackpropInput":                conv2D.transposed(),
-	"Conv3DBackpropInputV2":              conv3D.transposed(),
-	"DepthwiseConv2dNativeBackpropInput": depthwise2D.transposed(),
+		"Conv2DBackpropInput":                conv2D.transposed(),
+		"Conv3DBackpropInputV2":              conv3D.transposed(),
+		"DepthwiseConv2dNativeBackpropInput": depthwise2D.transposed(),
 
-	"Dilation2D": {Lower: single(dilation2D)},
+		"Dilation2D": {Lower: single(dilation2D)},
+	}
 }
 
 // convKind tells the convolution ops apart.

@@ -8,20 +8,22 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var diagonals = row.Table{
-	"Diag":     {Lower: single(diagonalOf), Complex: row.Linear},
-	"DiagPart": {Lower: single(diagPart), Complex: row.Linear},
+func diagonals() row.Table {
+	return row.Table{
+		"Diag":     {Lower: single(diagonalOf), Complex: row.Linear},
+		"DiagPart": {Lower: single(diagPart), Complex: row.Linear},
 
-	"MatrixDiag":       {Lower: single(matrixDiag), Complex: row.Linear},
-	"MatrixDiagV2":     {Lower: single(matrixDiag), Complex: row.Linear},
-	"MatrixDiagV3":     {Lower: single(matrixDiag), Complex: row.Linear},
-	"MatrixDiagPart":   {Lower: single(matrixDiagPart), Complex: row.Linear},
-	"MatrixDiagPartV2": {Lower: single(matrixDiagPart), Complex: row.Linear},
-	"MatrixDiagPartV3": {Lower: single(matrixDiagPart), Complex: row.Linear},
-	"MatrixSetDiag":    {Lower: single(matrixSetDiag), Complex: row.Linear, Infer: row.SameShape},
-	"MatrixSetDiagV2":  {Lower: single(matrixSetDiag), Complex: row.Linear, Infer: row.SameShape},
-	"MatrixSetDiagV3":  {Lower: single(matrixSetDiag), Complex: row.Linear, Infer: row.SameShape},
-	"MatrixBandPart":   {Lower: single(bandPart), Complex: row.Linear, Infer: row.SameShape},
+		"MatrixDiag":       {Lower: single(matrixDiag), Complex: row.Linear},
+		"MatrixDiagV2":     {Lower: single(matrixDiag), Complex: row.Linear},
+		"MatrixDiagV3":     {Lower: single(matrixDiag), Complex: row.Linear},
+		"MatrixDiagPart":   {Lower: single(matrixDiagPart), Complex: row.Linear},
+		"MatrixDiagPartV2": {Lower: single(matrixDiagPart), Complex: row.Linear},
+		"MatrixDiagPartV3": {Lower: single(matrixDiagPart), Complex: row.Linear},
+		"MatrixSetDiag":    {Lower: single(matrixSetDiag), Complex: row.Linear, Infer: row.SameShape},
+		"MatrixSetDiagV2":  {Lower: single(matrixSetDiag), Complex: row.Linear, Infer: row.SameShape},
+		"MatrixSetDiagV3":  {Lower: single(matrixSetDiag), Complex: row.Linear, Infer: row.SameShape},
+		"MatrixBandPart":   {Lower: single(bandPart), Complex: row.Linear, Infer: row.SameShape},
+	}
 }
 
 // matrixIndices returns the row and the column of each element of a matrix.

@@ -7,40 +7,42 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var elementary = row.Table{
-	"Abs":        unary(expr.abs),
-	"Neg":        linear(unary(expr.neg)),
-	"Sign":       orComplex(unary(sign), complexExpr.sign),
-	"Square":     orComplex(unary(expr.square), complexExpr.square),
-	"Reciprocal": orComplex(unary(expr.reciprocal), complexExpr.reciprocal),
-	"Inv":        orComplex(unary(expr.reciprocal), complexExpr.reciprocal),
-	"Sqrt":       orComplex(unary(expr.sqrt), complexExpr.sqrt),
-	"Rsqrt":      orComplex(unary(expr.rsqrt), func(z complexExpr) complexExpr { return z.sqrt().reciprocal() }),
+func elementary() row.Table {
+	return row.Table{
+		"Abs":        unary(expr.abs),
+		"Neg":        linear(unary(expr.neg)),
+		"Sign":       orComplex(unary(sign), complexExpr.sign),
+		"Square":     orComplex(unary(expr.square), complexExpr.square),
+		"Reciprocal": orComplex(unary(expr.reciprocal), complexExpr.reciprocal),
+		"Inv":        orComplex(unary(expr.reciprocal), complexExpr.reciprocal),
+		"Sqrt":       orComplex(unary(expr.sqrt), complexExpr.sqrt),
+		"Rsqrt":      orComplex(unary(expr.rsqrt), func(z complexExpr) complexExpr { return z.sqrt().reciprocal() }),
 
-	"Floor": unary(expr.floor),
-	"Ceil":  unary(expr.ceil),
-	"Rint":  unary(expr.round),
-	"Round": unary(roundAnyType),
+		"Floor": unary(expr.floor),
+		"Ceil":  unary(expr.ceil),
+		"Rint":  unary(expr.round),
+		"Round": unary(roundAnyType),
 
-	"Exp":   orComplex(unary(expr.exp), complexExpr.exp),
-	"Expm1": unary(expr.expm1),
-	"Log":   orComplex(unary(expr.log), complexExpr.log),
-	"Log1p": unary(expr.log1p),
-	"Erf":   unaryOp(ir.Erf),
-	"Erfc":  unaryOp(ir.Erfc),
+		"Exp":   orComplex(unary(expr.exp), complexExpr.exp),
+		"Expm1": unary(expr.expm1),
+		"Log":   orComplex(unary(expr.log), complexExpr.log),
+		"Log1p": unary(expr.log1p),
+		"Erf":   unaryOp(ir.Erf),
+		"Erfc":  unaryOp(ir.Erfc),
 
-	"Sin":   orComplex(unary(expr.sin), complexExpr.sin),
-	"Cos":   orComplex(unary(expr.cos), complexExpr.cos),
-	"Tan":   unaryOp(ir.Tan),
-	"Asin":  composite(func(x expr) expr { return x.apply(ir.Atan2, otherLeg(x)) }),
-	"Acos":  composite(func(x expr) expr { return otherLeg(x).apply(ir.Atan2, x) }),
-	"Atan":  unaryOp(ir.Atan),
-	"Sinh":  composite(sinh),
-	"Cosh":  composite(cosh),
-	"Tanh":  orComplex(unary(expr.tanh), complexExpr.tanh),
-	"Asinh": composite(asinh),
-	"Acosh": composite(acosh),
-	"Atanh": composite(atanh),
+		"Sin":   orComplex(unary(expr.sin), complexExpr.sin),
+		"Cos":   orComplex(unary(expr.cos), complexExpr.cos),
+		"Tan":   unaryOp(ir.Tan),
+		"Asin":  composite(func(x expr) expr { return x.apply(ir.Atan2, otherLeg(x)) }),
+		"Acos":  composite(func(x expr) expr { return otherLeg(x).apply(ir.Atan2, x) }),
+		"Atan":  unaryOp(ir.Atan),
+		"Sinh":  composite(sinh),
+		"Cosh":  composite(cosh),
+		"Tanh":  orComplex(unary(expr.tanh), complexExpr.tanh),
+		"Asinh": composite(asinh),
+		"Acosh": composite(acosh),
+		"Atanh": composite(atanh),
+	}
 }
 
 // unary defines an elementwise op with one input.

@@ -9,14 +9,16 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var fills = row.Table{
-	"Fill":      {Lower: single(fill), Complex: row.Linear, Infer: inferShapeFrom(0)},
-	"Empty":     {Lower: single(empty), Complex: row.Linear, Infer: inferShapeFrom(0)},
-	"ZerosLike": linear(unary(func(x expr) expr { return x.zero().broadcast(x.Shape()) })),
-	"OnesLike":  orComplex(unary(onesLike), func(z complexExpr) complexExpr { return fromReal(onesLike(z.re)) }),
-	"Range":     {Lower: single(lowerRange), Infer: func(n *row.Inference) { n.SetShape(0, unknown) }},
-	"LinSpace":  {Lower: single(linSpace), Infer: inferLengthFrom(2)},
-	"OneHot":    {Lower: single(oneHot), Complex: row.Linear, Infer: inferOneHot},
+func fills() row.Table {
+	return row.Table{
+		"Fill":      {Lower: single(fill), Complex: row.Linear, Infer: inferShapeFrom(0)},
+		"Empty":     {Lower: single(empty), Complex: row.Linear, Infer: inferShapeFrom(0)},
+		"ZerosLike": linear(unary(func(x expr) expr { return x.zero().broadcast(x.Shape()) })),
+		"OnesLike":  orComplex(unary(onesLike), func(z complexExpr) complexExpr { return fromReal(onesLike(z.re)) }),
+		"Range":     {Lower: single(lowerRange), Infer: func(n *row.Inference) { n.SetShape(0, unknown) }},
+		"LinSpace":  {Lower: single(linSpace), Infer: inferLengthFrom(2)},
+		"OneHot":    {Lower: single(oneHot), Complex: row.Linear, Infer: inferOneHot},
+	}
 }
 
 func fill(b *ir.Builder, n *row.Node) expr { return scalar(b, n, 1).broadcast(constShape(n, 0)) }

@@ -12,22 +12,24 @@ import (
 // A short transform is a matrix product. A longer one is split into two shorter ones (Cooley and
 // Tukey) or, if its length is prime, turned into a convolution of a length that splits (Bluestein).
 
-var fourier = row.Table{
-	"FFT":   complexTransform(1, forward),
-	"FFT2D": complexTransform(2, forward),
-	"FFT3D": complexTransform(3, forward),
+func fourier() row.Table {
+	return row.Table{
+		"FFT":   complexTransform(1, forward),
+		"FFT2D": complexTransform(2, forward),
+		"FFT3D": complexTransform(3, forward),
 
-	"IFFT":   complexTransform(1, backward),
-	"IFFT2D": complexTransform(2, backward),
-	"IFFT3D": complexTransform(3, backward),
+		"IFFT":   complexTransform(1, backward),
+		"IFFT2D": complexTransform(2, backward),
+		"IFFT3D": complexTransform(3, backward),
 
-	"RFFT":   realTransform(1),
-	"RFFT2D": realTransform(2),
-	"RFFT3D": realTransform(3),
+		"RFFT":   realTransform(1),
+		"RFFT2D": realTransform(2),
+		"RFFT3D": realTransform(3),
 
-	"IRFFT":   inverseRealTransform(1),
-	"IRFFT2D": inverseRealTransform(2),
-	"IRFFT3D": inverseRealTransform(3),
+		"IRFFT":   inverseRealTransform(1),
+		"IRFFT2D": inverseRealTransform(2),
+		"IRFFT3D": inverseRealTransform(3),
+	}
 }
 
 // direction is the sign of the exponent.

@@ -9,14 +9,16 @@ import (
 
 // TensorFlow's graph optimisers leave these ops behind. They are taken apart, and kiln fuses anew.
 
-var fusedOps = row.Table{
-	"_FusedMatMul":                {Lower: single(fusedMatMul)},
-	"_FusedConv2D":                fusedConv(conv2D),
-	"_FusedConv3D":                fusedConv(conv3D),
-	"_FusedDepthwiseConv2dNative": fusedConv(depthwise2D),
-	"_FusedBatchNormEx":           {Lower: fusedBatchNormEx, Infer: inferBatchNorm},
-	"FusedPadConv2D":              {Lower: single(fusedPadConv)},
-	"FusedResizeAndPadConv2D":     {Lower: single(fusedPadConv)},
+func fusedOps() row.Table {
+	return row.Table{
+		"_FusedMatMul":                {Lower: single(fusedMatMul)},
+		"_FusedConv2D":                fusedConv(conv2D),
+		"_FusedConv3D":                fusedConv(conv3D),
+		"_FusedDepthwiseConv2dNative": fusedConv(depthwise2D),
+		"_FusedBatchNormEx":           {Lower: fusedBatchNormEx, Infer: inferBatchNorm},
+		"FusedPadConv2D":              {Lower: single(fusedPadConv)},
+		"FusedResizeAndPadConv2D":     {Lower: single(fusedPadConv)},
+	}
 }
 
 var fusedActivations = map[string]func(x expr) expr{

@@ -6,11 +6,13 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var gathers = row.Table{
-	"Gather":       {Lower: single(gather), Complex: row.Linear, Infer: inferGather},
-	"GatherV2":     {Lower: single(gather), Complex: row.Linear, Infer: inferGather},
-	"GatherNd":     {Lower: single(gatherNd), Complex: row.Linear, Infer: inferGatherNd},
-	"UnravelIndex": {Lower: single(unravelIndex)},
+func gathers() row.Table {
+	return row.Table{
+		"Gather":       {Lower: single(gather), Complex: row.Linear, Infer: inferGather},
+		"GatherV2":     {Lower: single(gather), Complex: row.Linear, Infer: inferGather},
+		"GatherNd":     {Lower: single(gatherNd), Complex: row.Linear, Infer: inferGatherNd},
+		"UnravelIndex": {Lower: single(unravelIndex)},
+	}
 }
 
 // gatherShape returns a gather's shape, its axis, and how many leading dimensions its operands share.

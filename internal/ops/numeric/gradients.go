@@ -8,39 +8,41 @@ import (
 
 // Saliency maps, forces from an energy, and signatures that train all bring gradients into a model.
 
-var gradients = row.Table{
-	// These take the incoming gradient, and then the op's input or, for Elu and Selu, its output.
-	"ReluGrad":      gradient(func(dy, x expr) expr { return where(x.gt(0), dy, 0) }),
-	"Relu6Grad":     gradient(func(dy, x expr) expr { return where(x.gt(0).and(x.lt(6)), dy, 0) }),
-	"LeakyReluGrad": {Lower: single(leakyReluGrad), Infer: inferEqualShapes},
-	"EluGrad":       gradient(func(dy, y expr) expr { return where(y.lt(0), y.add(1).mul(dy), dy) }),
-	"SeluGrad":      gradient(func(dy, y expr) expr { return where(y.lt(0), y.add(seluFloor), seluScale).mul(dy) }),
-	"SoftplusGrad":  gradient(func(dy, x expr) expr { return dy.mul(x.sigmoid()) }),
-	"SoftsignGrad":  gradient(func(dy, x expr) expr { return dy.div(x.abs().add(1).square()) }),
+func gradients() row.Table {
+	return row.Table{
+		// These take the incoming gradient, and then the op's input or, for Elu and Selu, its output.
+		"ReluGrad":      gradient(func(dy, x expr) expr { return where(x.gt(0), dy, 0) }),
+		"Relu6Grad":     gradient(func(dy, x expr) expr { return where(x.gt(0).and(x.lt(6)), dy, 0) }),
+		"LeakyReluGrad": {Lower: single(leakyReluGrad), Infer: inferEqualShapes},
+		"EluGrad":       gradient(func(dy, y expr) expr { return where(y.lt(0), y.add(1).mul(dy), dy) }),
+		"SeluGrad":      gradient(func(dy, y expr) expr { return where(y.lt(0), y.add(seluFloor), seluScale).mul(dy) }),
+		"SoftplusGrad":  gradient(func(dy, x expr) expr { return dy.mul(x.sigmoid()) }),
+		"SoftsignGrad":  gradient(func(dy, x expr) expr { return dy.div(x.abs().add(1).square()) }),
 
-	// These take the op's output, and then the incoming gradient.
-	"SigmoidGrad":    gradient(func(y, dy expr) expr { return dy.mul(y).mul(y.oneMinus()) }),
-	"TanhGrad":       gradient(func(y, dy expr) expr { return dy.mul(y.square().oneMinus()) }),
-	"SqrtGrad":       gradient(func(y, dy expr) expr { return dy.mul(0.5).div(y) }),
-	"RsqrtGrad":      gradient(func(y, dy expr) expr { return dy.mul(y).mul(y.square()).mul(-0.5) }),
-	"ReciprocalGrad": gradient(func(y, dy expr) expr { return dy.mul(y.square()).neg() }),
-	"InvGrad":        gradient(func(y, dy expr) expr { return dy.mul(y.square()).neg() }),
+		// These take the op's output, and then the incoming gradient.
+		"SigmoidGrad":    gradient(func(y, dy expr) expr { return dy.mul(y).mul(y.oneMinus()) }),
+		"TanhGrad":       gradient(func(y, dy expr) expr { return dy.mul(y.square().oneMinus()) }),
+		"SqrtGrad":       gradient(func(y, dy expr) expr { return dy.mul(0.5).div(y) }),
+		"RsqrtGrad":      gradient(func(y, dy expr) expr { return dy.mul(y).mul(y.square()).mul(-0.5) }),
+		"ReciprocalGrad": gradient(func(y, dy expr) expr { return dy.mul(y.square()).neg() }),
+		"InvGrad":        gradient(func(y, dy expr) expr { return dy.mul(y.square()).neg() }),
 
-	"BiasAddGrad":      {Lower: single(biasAddGrad), Complex: row.Linear},
-	"StridedSliceGrad": {Lower: single(stridedSliceGrad), Complex: row.Linear, Infer: inferShapeFrom(0)},
+		"BiasAddGrad":      {Lower: single(biasAddGrad), Complex: row.Linear},
+		"StridedSliceGrad": {Lower: single(stridedSliceGrad), Complex: row.Linear, Infer: inferShapeFrom(0)},
 
-	"AvgPoolGrad":   averagePoolGrad(4),
-	"AvgPool3DGrad": averagePoolGrad(5),
-	"MaxPoolGrad":   maxPoolGrad(4),
-	"MaxPool3DGrad": maxPoolGrad(5),
+		"AvgPoolGrad":   averagePoolGrad(4),
+		"AvgPool3DGrad": averagePoolGrad(5),
+		"MaxPoolGrad":   maxPoolGrad(4),
+		"MaxPool3DGrad": maxPoolGrad(5),
 
-	"Conv2DBackpropFilter":                filterGrad(conv2D),
-	"Conv3DBackpropFilterV2":              filterGrad(conv3D),
-	"DepthwiseConv2dNativeBackpropFilter": filterGrad(depthwise2D),
+		"Conv2DBackpropFilter":                filterGrad(conv2D),
+		"Conv3DBackpropFilterV2":              filterGrad(conv3D),
+		"DepthwiseConv2dNativeBackpropFilter": filterGrad(depthwise2D),
 
-	"FusedBatchNormGrad":   {Lower: batchNormGrad},
-	"FusedBatchNormGradV2": {Lower: batchNormGrad},
-	"FusedBatchNormGradV3": {Lower: batchNormGrad},
+		"FusedBatchNormGrad":   {Lower: batchNormGrad},
+		"FusedBatchNormGradV2": {Lower: batchNormGrad},
+		"FusedBatchNormGradV3": {Lower: batchNormGrad},
+	}
 }
 
 func gradient(formula func(first, second expr) expr) row.Row {

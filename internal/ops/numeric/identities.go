@@ -8,23 +8,25 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var identities = row.Table{
-	"Identity":        identity,
-	"IdentityN":       identity,
-	"RefIdentity":     identity,
-	"Snapshot":        identity,
-	"StopGradient":    identity,
-	"PreventGradient": identity,
-	"GuaranteeConst":  identity,
-	"DeepCopy":        identity,
-	"XlaSharding":     identity,
+func identities() row.Table {
+	return row.Table{
+		"Identity":        identity,
+		"IdentityN":       identity,
+		"RefIdentity":     identity,
+		"Snapshot":        identity,
+		"StopGradient":    identity,
+		"PreventGradient": identity,
+		"GuaranteeConst":  identity,
+		"DeepCopy":        identity,
+		"XlaSharding":     identity,
 
-	"DebugGradientIdentity":  identity,
-	"XlaOptimizationBarrier": identity,
+		"DebugGradientIdentity":  identity,
+		"XlaOptimizationBarrier": identity,
 
-	"EnsureShape":     {Lower: ensureShape, Infer: inferEnsureShape},
-	"CheckNumerics":   {Lower: single(checkNumerics), Infer: row.SameShape, Effect: row.Checks},
-	"CheckNumericsV2": {Lower: single(checkNumerics), Infer: row.SameShape, Effect: row.Checks},
+		"EnsureShape":     {Lower: ensureShape, Infer: inferEnsureShape},
+		"CheckNumerics":   {Lower: single(checkNumerics), Infer: row.SameShape, Effect: row.Checks},
+		"CheckNumericsV2": {Lower: single(checkNumerics), Infer: row.SameShape, Effect: row.Checks},
+	}
 }
 
 // identity has a host kernel so that it also passes on resources and variants.

@@ -8,14 +8,16 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var joins = row.Table{
-	"Concat":         concatenation(true),
-	"ConcatV2":       concatenation(false),
-	"ParallelConcat": {Lower: single(parallelConcat), Complex: row.Linear},
-	"Pack":           {Lower: single(pack), Complex: row.Linear, Infer: inferPack},
-	"Unpack":         {Lower: unpack, Complex: row.Linear, Infer: inferUnpack},
-	"Split":          {Lower: split, Complex: row.Linear, Infer: inferSplit},
-	"SplitV":         {Lower: splitV, Complex: row.Linear, Infer: inferSplitV},
+func joins() row.Table {
+	return row.Table{
+		"Concat":         concatenation(true),
+		"ConcatV2":       concatenation(false),
+		"ParallelConcat": {Lower: single(parallelConcat), Complex: row.Linear},
+		"Pack":           {Lower: single(pack), Complex: row.Linear, Infer: inferPack},
+		"Unpack":         {Lower: unpack, Complex: row.Linear, Infer: inferUnpack},
+		"Split":          {Lower: split, Complex: row.Linear, Infer: inferSplit},
+		"SplitV":         {Lower: splitV, Complex: row.Linear, Infer: inferSplitV},
+	}
 }
 
 // concatenation defines a join whose axis is its first or its last input.

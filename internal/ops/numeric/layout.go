@@ -8,15 +8,17 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var layout = row.Table{
-	"Transpose":          {Lower: single(transpose), Complex: row.Linear, Infer: inferTranspose},
-	"ConjugateTranspose": whenComplex(row.Row{Lower: single(transpose), Infer: inferTranspose}, conjugateTranspose),
-	"BroadcastTo":        {Lower: single(broadcastTo), Complex: row.Linear, Infer: inferBroadcastTo},
-	"Tile":               {Lower: single(tile), Complex: row.Linear, Infer: inferTile},
-	"Reverse":            {Lower: single(reverseV1), Complex: row.Linear, Infer: row.SameShape},
-	"ReverseV2":          {Lower: single(reverseV2), Complex: row.Linear, Infer: row.SameShape},
-	"ReverseSequence":    {Lower: single(reverseSequence), Complex: row.Linear, Infer: row.SameShape},
-	"Roll":               {Lower: single(roll), Complex: row.Linear, Infer: row.SameShape},
+func layout() row.Table {
+	return row.Table{
+		"Transpose":          {Lower: single(transpose), Complex: row.Linear, Infer: inferTranspose},
+		"ConjugateTranspose": whenComplex(row.Row{Lower: single(transpose), Infer: inferTranspose}, conjugateTranspose),
+		"BroadcastTo":        {Lower: single(broadcastTo), Complex: row.Linear, Infer: inferBroadcastTo},
+		"Tile":               {Lower: single(tile), Complex: row.Linear, Infer: inferTile},
+		"Reverse":            {Lower: single(reverseV1), Complex: row.Linear, Infer: row.SameShape},
+		"ReverseV2":          {Lower: single(reverseV2), Complex: row.Linear, Infer: row.SameShape},
+		"ReverseSequence":    {Lower: single(reverseSequence), Complex: row.Linear, Infer: row.SameShape},
+		"Roll":               {Lower: single(roll), Complex: row.Linear, Infer: row.SameShape},
+	}
 }
 
 func permutation(axes []int, rank int) []int {

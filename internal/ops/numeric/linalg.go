@@ -11,19 +11,21 @@ import (
 // The factorisations here loop over columns. Each step updates the whole matrix under a mask, which
 // keeps every shape static and every operation a vector one.
 
-var linearAlgebra = row.Table{
-	"Cholesky":              {Lower: single(lowerCholesky), Infer: row.SameShape},
-	"MatrixTriangularSolve": {Lower: single(triangularSolve)},
-	"MatrixSolve":           {Lower: single(matrixSolve), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }},
-	"MatrixSolveLs":         {Lower: single(leastSquares)},
-	"MatrixInverse":         {Lower: single(matrixInverse), Infer: row.SameShape},
-	"MatrixDeterminant":     {Lower: single(determinant)},
-	"LogMatrixDeterminant":  {Lower: logDeterminant},
-	"Lu":                    {Lower: lowerLU},
-	"Qr":                    {Lower: qr},
+func linearAlgebra() row.Table {
+	return row.Table{
+		"Cholesky":              {Lower: single(lowerCholesky), Infer: row.SameShape},
+		"MatrixTriangularSolve": {Lower: single(triangularSolve)},
+		"MatrixSolve":           {Lower: single(matrixSolve), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }},
+		"MatrixSolveLs":         {Lower: single(leastSquares)},
+		"MatrixInverse":         {Lower: single(matrixInverse), Infer: row.SameShape},
+		"MatrixDeterminant":     {Lower: single(determinant)},
+		"LogMatrixDeterminant":  {Lower: logDeterminant},
+		"Lu":                    {Lower: lowerLU},
+		"Qr":                    {Lower: qr},
 
-	"SelfAdjointEigV2": {Host: row.Simple(hostEigen), Why: whyIterative, Infer: inferEigen},
-	"Svd":              {Host: row.Simple(hostSVD), Why: whyIterative, Infer: inferSVD},
+		"SelfAdjointEigV2": {Host: row.Simple(hostEigen), Why: whyIterative, Infer: inferEigen},
+		"Svd":              {Host: row.Simple(hostSVD), Why: whyIterative, Infer: inferSVD},
+	}
 }
 
 const whyIterative = "it iterates until it converges"

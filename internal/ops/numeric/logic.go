@@ -7,34 +7,36 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var logic = row.Table{
-	"Equal":            equality(ir.Equal, ir.And),
-	"NotEqual":         equality(ir.NotEqual, ir.Or),
-	"Less":             binaryOp(ir.Less),
-	"LessEqual":        binaryOp(ir.LessEqual),
-	"Greater":          binary(func(x, y expr) expr { return x.gt(y) }),
-	"GreaterEqual":     binary(func(x, y expr) expr { return x.ge(y) }),
-	"ApproximateEqual": {Lower: single(approximateEqual), Infer: inferEqualShapes},
+func logic() row.Table {
+	return row.Table{
+		"Equal":            equality(ir.Equal, ir.And),
+		"NotEqual":         equality(ir.NotEqual, ir.Or),
+		"Less":             binaryOp(ir.Less),
+		"LessEqual":        binaryOp(ir.LessEqual),
+		"Greater":          binary(func(x, y expr) expr { return x.gt(y) }),
+		"GreaterEqual":     binary(func(x, y expr) expr { return x.ge(y) }),
+		"ApproximateEqual": {Lower: single(approximateEqual), Infer: inferEqualShapes},
 
-	"IsNan":    unary(expr.isNaN),
-	"IsInf":    unary(expr.isInf),
-	"IsFinite": unary(expr.isFinite),
+		"IsNan":    unary(expr.isNaN),
+		"IsInf":    unary(expr.isInf),
+		"IsFinite": unary(expr.isFinite),
 
-	"LogicalNot": unary(expr.not),
-	"LogicalAnd": binaryOp(ir.And),
-	"LogicalOr":  binaryOp(ir.Or),
+		"LogicalNot": unary(expr.not),
+		"LogicalAnd": binaryOp(ir.And),
+		"LogicalOr":  binaryOp(ir.Or),
 
-	"Invert":          unary(expr.not),
-	"BitwiseAnd":      binaryOp(ir.And),
-	"BitwiseOr":       binaryOp(ir.Or),
-	"BitwiseXor":      binaryOp(ir.Xor),
-	"LeftShift":       binaryOp(ir.ShiftLeft),
-	"RightShift":      binaryOp(ir.ShiftRight),
-	"PopulationCount": unary(populationCount),
+		"Invert":          unary(expr.not),
+		"BitwiseAnd":      binaryOp(ir.And),
+		"BitwiseOr":       binaryOp(ir.Or),
+		"BitwiseXor":      binaryOp(ir.Xor),
+		"LeftShift":       binaryOp(ir.ShiftLeft),
+		"RightShift":      binaryOp(ir.ShiftRight),
+		"PopulationCount": unary(populationCount),
 
-	"Select":   {Lower: single(selectV1), Complex: row.Linear, Infer: inferSelectV1},
-	"SelectV2": {Lower: single(selectV2), Complex: row.Linear, Infer: inferBroadcast},
-	"ToBool":   {Lower: single(toBool), Infer: func(n *row.Inference) { n.SetShape(0) }},
+		"Select":   {Lower: single(selectV1), Complex: row.Linear, Infer: inferSelectV1},
+		"SelectV2": {Lower: single(selectV2), Complex: row.Linear, Infer: inferBroadcast},
+		"ToBool":   {Lower: single(toBool), Infer: func(n *row.Inference) { n.SetShape(0) }},
+	}
 }
 
 // equality defines Equal or NotEqual. combine joins the answers for the two parts of a complex number.

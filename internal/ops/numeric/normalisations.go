@@ -5,13 +5,15 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var normalisations = row.Table{
-	"FusedBatchNorm":   {Lower: fusedBatchNorm, Infer: inferBatchNorm},
-	"FusedBatchNormV2": {Lower: fusedBatchNorm, Infer: inferBatchNorm},
-	"FusedBatchNormV3": {Lower: fusedBatchNorm, Infer: inferBatchNorm},
-	"LRN":              {Lower: single(localResponseNorm), Infer: row.SameShape},
+func normalisations() row.Table {
+	return row.Table{
+		"FusedBatchNorm":   {Lower: fusedBatchNorm, Infer: inferBatchNorm},
+		"FusedBatchNormV2": {Lower: fusedBatchNorm, Infer: inferBatchNorm},
+		"FusedBatchNormV3": {Lower: fusedBatchNorm, Infer: inferBatchNorm},
+		"LRN":              {Lower: single(localResponseNorm), Infer: row.SameShape},
 
-	"BatchNormWithGlobalNormalization": {Lower: single(globalBatchNorm), Infer: row.SameShape},
+		"BatchNormWithGlobalNormalization": {Lower: single(globalBatchNorm), Infer: row.SameShape},
+	}
 }
 
 // perChannel returns an input with one value for each channel of x, whose channels are last.

@@ -10,18 +10,20 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var ordering = row.Table{
-	"TopK":       ranking(topK),
-	"TopKV2":     ranking(topK),
-	"ApproxTopK": ranking(approxTopK),
-	"NthElement": ranking(nthElement),
+func ordering() row.Table {
+	return row.Table{
+		"TopK":       ranking(topK),
+		"TopKV2":     ranking(topK),
+		"ApproxTopK": ranking(approxTopK),
+		"NthElement": ranking(nthElement),
 
-	"InTopK":   {Lower: single(inTopK), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }},
-	"InTopKV2": {Lower: single(inTopK), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }},
+		"InTopK":   {Lower: single(inTopK), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }},
+		"InTopKV2": {Lower: single(inTopK), Infer: func(n *row.Inference) { n.CopyShape(0, 1) }},
 
-	"LowerBound": searching(func(element, value expr) expr { return element.lt(value) }),
-	"UpperBound": searching(notAbove),
-	"Bucketize":  {Lower: single(bucketize), Infer: row.SameShape},
+		"LowerBound": searching(func(element, value expr) expr { return element.lt(value) }),
+		"UpperBound": searching(notAbove),
+		"Bucketize":  {Lower: single(bucketize), Infer: row.SameShape},
+	}
 }
 
 func topK(site row.Site, rank int, count func() int) selection {

@@ -5,10 +5,12 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var paddings = row.Table{
-	"Pad":       {Lower: single(pad), Complex: row.Linear, Infer: inferPad},
-	"PadV2":     {Lower: single(pad), Complex: row.Linear, Infer: inferPad},
-	"MirrorPad": {Lower: single(lowerMirrorPad), Complex: row.Linear, Infer: inferPad},
+func paddings() row.Table {
+	return row.Table{
+		"Pad":       {Lower: single(pad), Complex: row.Linear, Infer: inferPad},
+		"PadV2":     {Lower: single(pad), Complex: row.Linear, Infer: inferPad},
+		"MirrorPad": {Lower: single(lowerMirrorPad), Complex: row.Linear, Infer: inferPad},
+	}
 }
 
 // constPaddings reads a matrix with a row of two amounts for each of some dimensions.

@@ -9,13 +9,15 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var pools = row.Table{
-	"MaxPool":           pooling(4, maxPool),
-	"MaxPool3D":         pooling(5, maxPool),
-	"MaxPoolV2":         {Lower: single(maxPoolV2), Infer: inferMaxPoolV2},
-	"MaxPoolWithArgmax": {Lower: maxPoolWithArgmax},
-	"AvgPool":           pooling(4, averagePool),
-	"AvgPool3D":         pooling(5, averagePool),
+func pools() row.Table {
+	return row.Table{
+		"MaxPool":           pooling(4, maxPool),
+		"MaxPool3D":         pooling(5, maxPool),
+		"MaxPoolV2":         {Lower: single(maxPoolV2), Infer: inferMaxPoolV2},
+		"MaxPoolWithArgmax": {Lower: maxPoolWithArgmax},
+		"AvgPool":           pooling(4, averagePool),
+		"AvgPool3D":         pooling(5, averagePool),
+	}
 }
 
 // poolWindow returns a window over every dimension of an image whose channels are last.

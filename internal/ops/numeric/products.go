@@ -6,17 +6,21 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var products = row.Table{
-	"MatMul":        matrixProduct("transpose_a", "transpose_b"),
-	"SparseMatMul":  matrixProduct("transpose_a", "transpose_b"),
-	"BatchMatMul":   matrixProduct("adj_x", "adj_y"),
-	"BatchMatMulV2": matrixProduct("adj_x", "adj_y"),
-	"BatchMatMulV3": matrixProduct("adj_x", "adj_y"),
-	"Einsum":        einsumRow,
-	"XlaEinsum":     einsumRow,
+func products() row.Table {
+	return row.Table{
+		"MatMul":        matrixProduct("transpose_a", "transpose_b"),
+		"SparseMatMul":  matrixProduct("transpose_a", "transpose_b"),
+		"BatchMatMul":   matrixProduct("adj_x", "adj_y"),
+		"BatchMatMulV2": matrixProduct("adj_x", "adj_y"),
+		"BatchMatMulV3": matrixProduct("adj_x", "adj_y"),
+		"Einsum":        einsumRow(),
+		"XlaEinsum":     einsumRow(),
+	}
 }
 
-var einsumRow = whenComplex(row.Row{Lower: single(lowerEinsum), Infer: inferEinsum}, complexEinsum)
+func einsumRow() row.Row {
+	return whenComplex(row.Row{Lower: single(lowerEinsum), Infer: inferEinsum}, complexEinsum)
+}
 
 // matrixProduct defines a product whose factors are flipped as two attributes say. Only the batched
 // ops, which name them adj_x and adj_y, take more than matrices, and they conjugate as they flip.

@@ -8,20 +8,22 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var quantisation = row.Table{
-	"FakeQuantWithMinMaxArgs":           {Lower: single(fakeQuant), Infer: row.SameShape},
-	"FakeQuantWithMinMaxVars":           {Lower: single(fakeQuant), Infer: row.SameShape},
-	"FakeQuantWithMinMaxVarsPerChannel": {Lower: single(fakeQuant), Infer: row.SameShape},
+func quantisation() row.Table {
+	return row.Table{
+		"FakeQuantWithMinMaxArgs":           {Lower: single(fakeQuant), Infer: row.SameShape},
+		"FakeQuantWithMinMaxVars":           {Lower: single(fakeQuant), Infer: row.SameShape},
+		"FakeQuantWithMinMaxVarsPerChannel": {Lower: single(fakeQuant), Infer: row.SameShape},
 
-	"QuantizeAndDequantize":   {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
-	"QuantizeAndDequantizeV2": {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
-	"QuantizeAndDequantizeV3": {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
-	"QuantizeAndDequantizeV4": {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
+		"QuantizeAndDequantize":   {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
+		"QuantizeAndDequantizeV2": {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
+		"QuantizeAndDequantizeV3": {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
+		"QuantizeAndDequantizeV4": {Lower: single(quantizeAndDequantize), Infer: row.SameShape},
 
-	"QuantizeV2":        {Lower: quantize, Infer: row.SameShape},
-	"Dequantize":        {Lower: single(dequantize), Infer: row.SameShape},
-	"UniformQuantize":   {Lower: single(uniformQuantize), Infer: row.SameShape},
-	"UniformDequantize": {Lower: single(uniformDequantize), Infer: row.SameShape},
+		"QuantizeV2":        {Lower: quantize, Infer: row.SameShape},
+		"Dequantize":        {Lower: single(dequantize), Infer: row.SameShape},
+		"UniformQuantize":   {Lower: single(uniformQuantize), Infer: row.SameShape},
+		"UniformDequantize": {Lower: single(uniformDequantize), Infer: row.SameShape},
+	}
 }
 
 // levels is a range of integers, with both ends included.

@@ -8,22 +8,24 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var randomNumbers = row.Table{
-	"StatelessRandomUniform":          bySeed(uniformFloats),
-	"StatelessRandomUniformV2":        byKey(uniformFloats),
-	"StatelessRandomUniformInt":       bySeed(uniformIntegers),
-	"StatelessRandomUniformIntV2":     byKey(uniformIntegers),
-	"StatelessRandomUniformFullInt":   bySeed(randomBits),
-	"StatelessRandomUniformFullIntV2": byKey(randomBits),
-	"StatelessRandomNormal":           bySeed(normals),
-	"StatelessRandomNormalV2":         byKey(normals),
-	"StatelessTruncatedNormal":        bySeed(truncatedNormals),
-	"StatelessTruncatedNormalV2":      byKey(truncatedNormals),
-	"StatelessMultinomial":            {Lower: single(multinomial)},
+func randomNumbers() row.Table {
+	return row.Table{
+		"StatelessRandomUniform":          bySeed(uniformFloats),
+		"StatelessRandomUniformV2":        byKey(uniformFloats),
+		"StatelessRandomUniformInt":       bySeed(uniformIntegers),
+		"StatelessRandomUniformIntV2":     byKey(uniformIntegers),
+		"StatelessRandomUniformFullInt":   bySeed(randomBits),
+		"StatelessRandomUniformFullIntV2": byKey(randomBits),
+		"StatelessRandomNormal":           bySeed(normals),
+		"StatelessRandomNormalV2":         byKey(normals),
+		"StatelessTruncatedNormal":        bySeed(truncatedNormals),
+		"StatelessTruncatedNormalV2":      byKey(truncatedNormals),
+		"StatelessMultinomial":            {Lower: single(multinomial)},
 
-	"StatelessRandomGetKeyCounter":    {Lower: keyAndCounter},
-	"StatelessRandomGetKeyCounterAlg": {Lower: keyAndCounter},
-	"StatelessRandomGetAlg":           {Lower: single(func(b *ir.Builder, _ *row.Node) expr { return algorithm(b) })},
+		"StatelessRandomGetKeyCounter":    {Lower: keyAndCounter},
+		"StatelessRandomGetKeyCounterAlg": {Lower: keyAndCounter},
+		"StatelessRandomGetAlg":           {Lower: single(func(b *ir.Builder, _ *row.Node) expr { return algorithm(b) })},
+	}
 }
 
 // TensorFlow's numbers for its generators.

@@ -7,11 +7,13 @@ import (
 	"github.com/kiln-aot/kiln/internal/ops/row"
 )
 
-var recurrent = row.Table{
-	"LSTMBlockCell": {Lower: lstmBlockCell},
-	"BlockLSTM":     {Lower: blockLSTM},
-	"BlockLSTMV2":   {Lower: blockLSTM},
-	"GRUBlockCell":  {Lower: gruBlockCell},
+func recurrent() row.Table {
+	return row.Table{
+		"LSTMBlockCell": {Lower: lstmBlockCell},
+		"BlockLSTM":     {Lower: blockLSTM},
+		"BlockLSTMV2":   {Lower: blockLSTM},
+		"GRUBlockCell":  {Lower: gruBlockCell},
+	}
 }
 
 // The places of the state among an LSTM's outputs.

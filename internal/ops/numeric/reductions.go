@@ -10,23 +10,25 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var reductions = row.Table{
-	"Sum":           linear(folding(ir.Add)),
-	"Prod":          folding(ir.Mul),
-	"Max":           folding(ir.Max),
-	"Min":           folding(ir.Min),
-	"All":           folding(ir.And),
-	"Any":           folding(ir.Or),
-	"Mean":          linear(reduction(mean)),
-	"EuclideanNorm": whenComplex(reduction(euclideanNorm), complexNorm),
-	"L2Loss":        {Lower: single(l2Loss), Infer: func(n *row.Inference) { n.SetShape(0) }},
+func reductions() row.Table {
+	return row.Table{
+		"Sum":           linear(folding(ir.Add)),
+		"Prod":          folding(ir.Mul),
+		"Max":           folding(ir.Max),
+		"Min":           folding(ir.Min),
+		"All":           folding(ir.And),
+		"Any":           folding(ir.Or),
+		"Mean":          linear(reduction(mean)),
+		"EuclideanNorm": whenComplex(reduction(euclideanNorm), complexNorm),
+		"L2Loss":        {Lower: single(l2Loss), Infer: func(n *row.Inference) { n.SetShape(0) }},
 
-	"ArgMax": argExtreme(ir.Max),
-	"ArgMin": argExtreme(ir.Min),
+		"ArgMax": argExtreme(ir.Max),
+		"ArgMin": argExtreme(ir.Min),
 
-	"Cumsum":              linear(scanning(ir.Add)),
-	"Cumprod":             scanning(ir.Mul),
-	"CumulativeLogsumexp": {Lower: single(cumulativeLogSumExp), Infer: row.SameShape},
+		"Cumsum":              linear(scanning(ir.Add)),
+		"Cumprod":             scanning(ir.Mul),
+		"CumulativeLogsumexp": {Lower: single(cumulativeLogSumExp), Infer: row.SameShape},
+	}
 }
 
 // reducedShape drops the axes, or leaves them with size 1.

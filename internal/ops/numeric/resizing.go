@@ -12,12 +12,14 @@ import (
 // Where a pixel comes from is worked out in float32, step by step as TensorFlow does it, because a
 // different rounding can pick a different pixel.
 
-var resizing = row.Table{
-	"ResizeNearestNeighbor": resizeRow(resizeNearest),
-	"ResizeBilinear":        resizeRow(resizeLinear),
-	"ResizeBicubic":         resizeRow(resizeCubic),
-	"ResizeArea":            resizeRow(resizeArea),
-	"ScaleAndTranslate":     {Lower: single(scaleAndTranslate), Infer: inferResize},
+func resizing() row.Table {
+	return row.Table{
+		"ResizeNearestNeighbor": resizeRow(resizeNearest),
+		"ResizeBilinear":        resizeRow(resizeLinear),
+		"ResizeBicubic":         resizeRow(resizeCubic),
+		"ResizeArea":            resizeRow(resizeArea),
+		"ScaleAndTranslate":     {Lower: single(scaleAndTranslate), Infer: inferResize},
+	}
 }
 
 // stretch maps the pixels along one axis of the result to those of the input.

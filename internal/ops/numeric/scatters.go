@@ -7,23 +7,25 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var scatters = row.Table{
-	"ScatterNd":               {Lower: single(scatterNd), Complex: row.Linear, Infer: inferShapeFrom(2)},
-	"TensorScatterUpdate":     linear(tensorScatter(ir.Invalid)),
-	"TensorScatterAdd":        linear(tensorScatter(ir.Add)),
-	"ScatterNdNonAliasingAdd": linear(tensorScatter(ir.Add)),
-	"TensorScatterSub":        linear(tensorScatter(ir.Sub)),
-	"TensorScatterMax":        tensorScatter(ir.Max),
-	"TensorScatterMin":        tensorScatter(ir.Min),
+func scatters() row.Table {
+	return row.Table{
+		"ScatterNd":               {Lower: single(scatterNd), Complex: row.Linear, Infer: inferShapeFrom(2)},
+		"TensorScatterUpdate":     linear(tensorScatter(ir.Invalid)),
+		"TensorScatterAdd":        linear(tensorScatter(ir.Add)),
+		"ScatterNdNonAliasingAdd": linear(tensorScatter(ir.Add)),
+		"TensorScatterSub":        linear(tensorScatter(ir.Sub)),
+		"TensorScatterMax":        tensorScatter(ir.Max),
+		"TensorScatterMin":        tensorScatter(ir.Min),
 
-	"InplaceUpdate": inplace(ir.Invalid),
-	"InplaceAdd":    inplace(ir.Add),
-	"InplaceSub":    inplace(ir.Sub),
+		"InplaceUpdate": inplace(ir.Invalid),
+		"InplaceAdd":    inplace(ir.Add),
+		"InplaceSub":    inplace(ir.Sub),
 
-	"InvertPermutation":     {Lower: single(invertPermutation), Infer: row.SameShape},
-	"HistogramFixedWidth":   {Lower: single(histogram), Infer: inferLengthFrom(2)},
-	"DynamicStitch":         stitching,
-	"ParallelDynamicStitch": stitching,
+		"InvertPermutation":     {Lower: single(invertPermutation), Infer: row.SameShape},
+		"HistogramFixedWidth":   {Lower: single(histogram), Infer: inferLengthFrom(2)},
+		"DynamicStitch":         stitching,
+		"ParallelDynamicStitch": stitching,
+	}
 }
 
 // applyUpdates is scatter with subtraction, and with sums of booleans.

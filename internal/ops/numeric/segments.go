@@ -7,22 +7,24 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var segments = row.Table{
-	"UnsortedSegmentSum":  linear(unsortedSegments(ir.Add)),
-	"UnsortedSegmentProd": unsortedSegments(ir.Mul),
-	"UnsortedSegmentMax":  unsortedSegments(ir.Max),
-	"UnsortedSegmentMin":  unsortedSegments(ir.Min),
+func segments() row.Table {
+	return row.Table{
+		"UnsortedSegmentSum":  linear(unsortedSegments(ir.Add)),
+		"UnsortedSegmentProd": unsortedSegments(ir.Mul),
+		"UnsortedSegmentMax":  unsortedSegments(ir.Max),
+		"UnsortedSegmentMin":  unsortedSegments(ir.Min),
 
-	"SegmentSumV2":  linear(unsortedSegments(ir.Add)),
-	"SegmentProdV2": unsortedSegments(ir.Mul),
-	"SegmentMaxV2":  unsortedSegments(ir.Max),
-	"SegmentMinV2":  unsortedSegments(ir.Min),
+		"SegmentSumV2":  linear(unsortedSegments(ir.Add)),
+		"SegmentProdV2": unsortedSegments(ir.Mul),
+		"SegmentMaxV2":  unsortedSegments(ir.Max),
+		"SegmentMinV2":  unsortedSegments(ir.Min),
 
-	"SegmentSum":  linear(sortedFold{combine: ir.Add}.row()),
-	"SegmentMean": linear(sortedFold{combine: ir.Add, averages: true}.row()),
-	"SegmentProd": sortedFold{combine: ir.Mul, ifEmpty: 1}.row(),
-	"SegmentMax":  sortedFold{combine: ir.Max}.row(),
-	"SegmentMin":  sortedFold{combine: ir.Min}.row(),
+		"SegmentSum":  linear(sortedFold{combine: ir.Add}.row()),
+		"SegmentMean": linear(sortedFold{combine: ir.Add, averages: true}.row()),
+		"SegmentProd": sortedFold{combine: ir.Mul, ifEmpty: 1}.row(),
+		"SegmentMax":  sortedFold{combine: ir.Max}.row(),
+		"SegmentMin":  sortedFold{combine: ir.Min}.row(),
+	}
 }
 
 func unsortedSegments(combine ir.Op) row.Row {

@@ -10,21 +10,23 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var shapes = row.Table{
-	"Shape":  measuring(dimensions, inferShapes),
-	"ShapeN": measuring(dimensions, inferShapes),
-	"Size":   measuring(func(shape tensor.Shape) ([]int, []int) { return []int{shape.Size()}, nil }, inferSize),
-	"Rank":   measuring(func(shape tensor.Shape) ([]int, []int) { return []int{len(shape)}, nil }, inferRank),
+func shapes() row.Table {
+	return row.Table{
+		"Shape":  measuring(dimensions, inferShapes),
+		"ShapeN": measuring(dimensions, inferShapes),
+		"Size":   measuring(func(shape tensor.Shape) ([]int, []int) { return []int{shape.Size()}, nil }, inferSize),
+		"Rank":   measuring(func(shape tensor.Shape) ([]int, []int) { return []int{len(shape)}, nil }, inferRank),
 
-	"Reshape":    {Lower: single(reshape), Complex: row.Linear, Host: reshaping(hostReshape), Infer: inferReshape},
-	"ExpandDims": {Lower: single(expandDims), Complex: row.Linear, Host: reshaping(hostExpand), Infer: inferExpandDims},
-	"Squeeze":    {Lower: single(squeeze), Complex: row.Linear, Host: reshaping(hostSqueeze), Infer: inferSqueeze},
+		"Reshape":    {Lower: single(reshape), Complex: row.Linear, Host: reshaping(hostReshape), Infer: inferReshape},
+		"ExpandDims": {Lower: single(expandDims), Complex: row.Linear, Host: reshaping(hostExpand), Infer: inferExpandDims},
+		"Squeeze":    {Lower: single(squeeze), Complex: row.Linear, Host: reshaping(hostSqueeze), Infer: inferSqueeze},
 
-	"BroadcastArgs":         {Lower: single(broadcastArgs), Infer: inferBroadcastArgs},
-	"BroadcastGradientArgs": {Lower: broadcastGradientArgs},
-	"ConcatOffset":          {Lower: concatOffset},
-	"DataFormatDimMap":      {Lower: single(dataFormatDimMap), Infer: row.SameShape},
-	"DataFormatVecPermute":  {Lower: single(dataFormatVecPermute), Infer: row.SameShape},
+		"BroadcastArgs":         {Lower: single(broadcastArgs), Infer: inferBroadcastArgs},
+		"BroadcastGradientArgs": {Lower: broadcastGradientArgs},
+		"ConcatOffset":          {Lower: concatOffset},
+		"DataFormatDimMap":      {Lower: single(dataFormatDimMap), Infer: row.SameShape},
+		"DataFormatVecPermute":  {Lower: single(dataFormatVecPermute), Infer: row.SameShape},
+	}
 }
 
 func dimensions(shape tensor.Shape) (contents, dims []int) { return shape, []int{len(shape)} }

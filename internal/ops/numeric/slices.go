@@ -9,14 +9,16 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var slicing = row.Table{
-	"Slice":        {Lower: single(slice), Complex: row.Linear, Infer: inferSlice},
-	"StridedSlice": {Lower: single(stridedSlice), Complex: row.Linear, Infer: inferStridedSlice},
+func slicing() row.Table {
+	return row.Table{
+		"Slice":        {Lower: single(slice), Complex: row.Linear, Infer: inferSlice},
+		"StridedSlice": {Lower: single(stridedSlice), Complex: row.Linear, Infer: inferStridedSlice},
 
-	"TensorStridedSliceUpdate": {Lower: single(stridedSliceUpdate), Complex: row.Linear, Infer: row.SameShape},
+		"TensorStridedSliceUpdate": {Lower: single(stridedSliceUpdate), Complex: row.Linear, Infer: row.SameShape},
 
-	"XlaDynamicSlice":       {Lower: single(dynamicSlice), Complex: row.Linear, Infer: inferShapeFrom(2)},
-	"XlaDynamicUpdateSlice": {Lower: single(dynamicUpdateSlice), Complex: row.Linear, Infer: row.SameShape},
+		"XlaDynamicSlice":       {Lower: single(dynamicSlice), Complex: row.Linear, Infer: inferShapeFrom(2)},
+		"XlaDynamicUpdateSlice": {Lower: single(dynamicUpdateSlice), Complex: row.Linear, Infer: row.SameShape},
+	}
 }
 
 // block is a strided part of a tensor, some of whose starts may come at run time.

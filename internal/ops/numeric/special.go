@@ -12,29 +12,31 @@ import (
 // These functions are rare in models, and their formulas cancel badly in f32. So each has one
 // textbook formula, evaluated in f64 for every type.
 
-var specialFunctions = row.Table{
-	"Lgamma":    precise1(logGamma),
-	"Digamma":   precise1(digamma),
-	"Erfinv":    precise1(erfInverse),
-	"Ndtri":     precise1(normalQuantile),
-	"Igamma":    precise(2, func(x []expr) expr { return incompleteGamma(x[0], x[1], false) }),
-	"Igammac":   precise(2, func(x []expr) expr { return incompleteGamma(x[0], x[1], true) }),
-	"Betainc":   precise(3, func(x []expr) expr { return incompleteBeta(x[0], x[1], x[2]) }),
-	"Zeta":      precise(2, func(x []expr) expr { return zeta(x[0], x[1]) }),
-	"Polygamma": precise(2, func(x []expr) expr { return polygamma(x[0], x[1]) }),
+func specialFunctions() row.Table {
+	return row.Table{
+		"Lgamma":    precise1(logGamma),
+		"Digamma":   precise1(digamma),
+		"Erfinv":    precise1(erfInverse),
+		"Ndtri":     precise1(normalQuantile),
+		"Igamma":    precise(2, func(x []expr) expr { return incompleteGamma(x[0], x[1], false) }),
+		"Igammac":   precise(2, func(x []expr) expr { return incompleteGamma(x[0], x[1], true) }),
+		"Betainc":   precise(3, func(x []expr) expr { return incompleteBeta(x[0], x[1], x[2]) }),
+		"Zeta":      precise(2, func(x []expr) expr { return zeta(x[0], x[1]) }),
+		"Polygamma": precise(2, func(x []expr) expr { return polygamma(x[0], x[1]) }),
 
-	"BesselI0":  precise1(func(x expr) expr { return scaledBesselI(0, x).mul(x.abs().exp()) }),
-	"BesselI1":  precise1(func(x expr) expr { return scaledBesselI(1, x).mul(x.abs().exp()) }),
-	"BesselI0e": precise1(func(x expr) expr { return scaledBesselI(0, x) }),
-	"BesselI1e": precise1(func(x expr) expr { return scaledBesselI(1, x) }),
-	"BesselJ0":  precise1(func(x expr) expr { return besselJ(0, x) }),
-	"BesselJ1":  precise1(func(x expr) expr { return besselJ(1, x) }),
-	"BesselK0":  precise1(func(x expr) expr { return scaledBesselK(0, x).mul(x.neg().exp()) }),
-	"BesselK1":  precise1(func(x expr) expr { return scaledBesselK(1, x).mul(x.neg().exp()) }),
-	"BesselK0e": precise1(func(x expr) expr { return scaledBesselK(0, x) }),
-	"BesselK1e": precise1(func(x expr) expr { return scaledBesselK(1, x) }),
-	"BesselY0":  precise1(func(x expr) expr { return besselY(0, x) }),
-	"BesselY1":  precise1(func(x expr) expr { return besselY(1, x) }),
+		"BesselI0":  precise1(func(x expr) expr { return scaledBesselI(0, x).mul(x.abs().exp()) }),
+		"BesselI1":  precise1(func(x expr) expr { return scaledBesselI(1, x).mul(x.abs().exp()) }),
+		"BesselI0e": precise1(func(x expr) expr { return scaledBesselI(0, x) }),
+		"BesselI1e": precise1(func(x expr) expr { return scaledBesselI(1, x) }),
+		"BesselJ0":  precise1(func(x expr) expr { return besselJ(0, x) }),
+		"BesselJ1":  precise1(func(x expr) expr { return besselJ(1, x) }),
+		"BesselK0":  precise1(func(x expr) expr { return scaledBesselK(0, x).mul(x.neg().exp()) }),
+		"BesselK1":  precise1(func(x expr) expr { return scaledBesselK(1, x).mul(x.neg().exp()) }),
+		"BesselK0e": precise1(func(x expr) expr { return scaledBesselK(0, x) }),
+		"BesselK1e": precise1(func(x expr) expr { return scaledBesselK(1, x) }),
+		"BesselY0":  precise1(func(x expr) expr { return besselY(0, x) }),
+		"BesselY1":  precise1(func(x expr) expr { return besselY(1, x) }),
+	}
 }
 
 // precise defines an elementwise op whose formula sees f64 operands of one shape.

@@ -10,26 +10,28 @@ import (
 
 // These rows see variables as values: see row.Updates. The compiler turns the simpler updates, such as
 // AssignAddVariableOp, into ordinary ops.
-var variableUpdates = row.Table{
-	"ResourceScatterUpdate": rowScatter(ir.Invalid, nil),
-	"ResourceScatterAdd":    rowScatter(ir.Add, nil),
-	"ResourceScatterSub":    rowScatter(ir.Add, expr.neg),
-	"ResourceScatterMul":    rowScatter(ir.Mul, nil),
-	"ResourceScatterMin":    rowScatter(ir.Min, nil),
-	"ResourceScatterMax":    rowScatter(ir.Max, nil),
-	"ResourceScatterDiv":    updating(1, scatterDivide),
+func variableUpdates() row.Table {
+	return row.Table{
+		"ResourceScatterUpdate": rowScatter(ir.Invalid, nil),
+		"ResourceScatterAdd":    rowScatter(ir.Add, nil),
+		"ResourceScatterSub":    rowScatter(ir.Add, expr.neg),
+		"ResourceScatterMul":    rowScatter(ir.Mul, nil),
+		"ResourceScatterMin":    rowScatter(ir.Min, nil),
+		"ResourceScatterMax":    rowScatter(ir.Max, nil),
+		"ResourceScatterDiv":    updating(1, scatterDivide),
 
-	"ResourceApplyGradientDescent": updating(1, applyGradientDescent),
-	"ResourceApplyMomentum":        updating(2, applyMomentum),
-	"ResourceApplyKerasMomentum":   updating(2, applyKerasMomentum),
-	"ResourceApplyAdagrad":         updating(2, applyAdagrad),
-	"ResourceApplyAdagradV2":       updating(2, applyAdagrad),
-	"ResourceApplyAdadelta":        updating(3, applyAdadelta),
-	"ResourceApplyRMSProp":         updating(3, applyRMSProp),
-	"ResourceApplyAdam":            updating(3, applyAdam),
+		"ResourceApplyGradientDescent": updating(1, applyGradientDescent),
+		"ResourceApplyMomentum":        updating(2, applyMomentum),
+		"ResourceApplyKerasMomentum":   updating(2, applyKerasMomentum),
+		"ResourceApplyAdagrad":         updating(2, applyAdagrad),
+		"ResourceApplyAdagradV2":       updating(2, applyAdagrad),
+		"ResourceApplyAdadelta":        updating(3, applyAdadelta),
+		"ResourceApplyRMSProp":         updating(3, applyRMSProp),
+		"ResourceApplyAdam":            updating(3, applyAdam),
 
-	"ResourceCountUpTo": updating(1, countUpTo),
-	"RngReadAndSkip":    updating(1, readAndSkip),
+		"ResourceCountUpTo": updating(1, countUpTo),
+		"RngReadAndSkip":    updating(1, readAndSkip),
+	}
 }
 
 // updating defines an op whose first inputs are variables, which keep their shapes.

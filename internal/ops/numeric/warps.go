@@ -6,12 +6,14 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
-var warps = row.Table{
-	"CropAndResize":              {Lower: single(cropAndResize), Infer: inferCropAndResize},
-	"ImageProjectiveTransformV2": {Lower: single(projectiveTransform)},
-	"ImageProjectiveTransformV3": {Lower: single(projectiveTransform)},
-	"ExtractGlimpse":             {Lower: single(extractGlimpse)},
-	"ExtractGlimpseV2":           {Lower: single(extractGlimpse)},
+func warps() row.Table {
+	return row.Table{
+		"CropAndResize":              {Lower: single(cropAndResize), Infer: inferCropAndResize},
+		"ImageProjectiveTransformV2": {Lower: single(projectiveTransform)},
+		"ImageProjectiveTransformV3": {Lower: single(projectiveTransform)},
+		"ExtractGlimpse":             {Lower: single(extractGlimpse)},
+		"ExtractGlimpseV2":           {Lower: single(extractGlimpse)},
+	}
 }
 
 // nonEmptyImage returns the first input, from which pixels are to be read.

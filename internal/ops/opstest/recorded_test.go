@@ -49,7 +49,7 @@ func TestLoweringsAgreeWithTensorFlow(t *testing.T) {
 }
 
 func TestEveryNumericOpIsRecorded(t *testing.T) {
-	assert.Empty(t, Unrecorded(numeric.Families))
+	assert.Empty(t, Unrecorded(numeric.Families()))
 	assert.Equal(t, []string{"Unheard"}, Unrecorded(map[string]row.Table{"": {"Unheard": {}, "Add": {}}}))
 }
 
