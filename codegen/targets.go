@@ -8,11 +8,13 @@ import (
 	"github.com/kiln-aot/kiln/codegen/internal/arm64"
 	"github.com/kiln-aot/kiln/codegen/internal/cpu"
 	"github.com/kiln-aot/kiln/codegen/internal/loop"
+	"github.com/kiln-aot/kiln/codegen/internal/wasm"
 	"github.com/kiln-aot/kiln/internal/cudacode"
 	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/native"
 	"github.com/kiln-aot/kiln/internal/plan"
 	pb "github.com/kiln-aot/kiln/internal/schedule/schedulepb"
+	"github.com/kiln-aot/kiln/internal/wasmcode"
 )
 
 var targets = []struct {
@@ -24,6 +26,7 @@ var targets = []struct {
 	{native.ARM64, nativeGenerator{arm64.NEON}},
 	{cudacode.SM80, cudaGenerator{cudacode.SM80}},
 	{cudacode.SM90, cudaGenerator{cudacode.SM90}},
+	{wasmcode.Target, wasmGenerator{nativeGenerator{wasm.Backend{}}}},
 }
 
 func generatorFor(target string) (generator, bool) {

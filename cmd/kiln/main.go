@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	_ "github.com/kiln-aot/kiln/runner/wasm" // the command runs every target
 )
 
 const (

@@ -11,6 +11,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/native"
 	"github.com/kiln-aot/kiln/internal/plan"
+	"github.com/kiln-aot/kiln/internal/wasmcode"
 	"github.com/kiln-aot/kiln/passes"
 )
 
@@ -26,7 +27,7 @@ func hostTarget() string {
 			return target
 		}
 	}
-	return interpreter.Target
+	return wasmcode.Target
 }
 
 // build compiles a cluster's IR for one of Targets. It may be called concurrently. label starts the

@@ -15,7 +15,9 @@ type Model struct {
 	LoadsPerCycle int
 	// ByLane says that one load serves a vector's worth of broadcasts.
 	ByLane bool
-	L1, L2 int // bytes of cache
+	// Unfused says that a multiply-add takes a copy, a product and a sum, so that only instructions count.
+	Unfused bool
+	L1, L2  int // bytes of cache
 	// GPU is set for a graphics card, and then decides all that is chosen for it.
 	GPU *GPU
 }
@@ -26,11 +28,13 @@ var (
 	AVX512 = &Model{Lanes: 16, Registers: 32, LoadsPerCycle: 2, L1: 32 << 10, L2: 1 << 20}
 	// The back end keeps the last of NEON's 32 registers for itself. A tile of 6 rows by 4 vectors takes the rest.
 	NEON = &Model{Lanes: 4, Registers: 31, LoadsPerCycle: 2, ByLane: true, L1: 32 << 10, L2: 512 << 10}
+	// WebAssembly is modelled as engines compile it for amd64, where products need registers of their own.
+	Wasm = &Model{Lanes: 4, Registers: 14, Unfused: true, L1: 32 << 10, L2: 512 << 10}
 )
 
 // ByTarget gives the model for each target that has a code generator.
 var ByTarget = map[string]*Model{
-	"amd64-avx2": AVX2, "amd64-avx512": AVX512, "arm64": NEON,
+	"amd64-avx2": AVX2, "amd64-avx512": AVX512, "arm64": NEON, "wasm": Wasm,
 	"cuda-sm80": A100, "cuda-sm90": H100,
 }
 
@@ -70,6 +74,10 @@ func (m *Model) registersFor(rows, vectors int) int {
 
 // tileCycles estimates one step of a tile's reduction.
 func (m *Model) tileCycles(rows, vectors int) float64 {
+	if m.Unfused {
+		const perMulAdd, perBroadcast, perStep, perCycle = 3, 4, 3, 4
+		return max(float64(perMulAdd*rows*vectors+perBroadcast*rows+perStep)/perCycle, mulAddLatency)
+	}
 	broadcasts := float64(rows)
 	if m.ByLane {
 		broadcasts /= float64(m.Lanes)

@@ -116,11 +116,12 @@ func (t *productTile) steps(count int, rows ir.Range, stepAt func(position index
 			}
 		}
 	}
-	t.Times(count/unrolledSteps, func(trip index.Expr) {
-		t.prefetchAhead(stepAt(trip.Times(unrolledSteps)))
-		several(trip.Times(unrolledSteps), unrolledSteps)
+	unroll := max(unrolledSteps, t.Unroll)
+	t.Times(count/unroll, func(trip index.Expr) {
+		t.prefetchAhead(stepAt(trip.Times(unroll)))
+		several(trip.Times(unroll), unroll)
 	})
-	several(index.Const(count-count%unrolledSteps), count%unrolledSteps)
+	several(index.Const(count-count%unroll), count%unroll)
 }
 
 // step adds one outer product. The side with fewer registers is loaded first, and the other streams past.
@@ -134,6 +135,10 @@ func (t *productTile) step(sums [][]loop.Reg, rows ir.Range, at step) {
 			rights[i] = t.right(at, t.vectors[i])
 		}
 		accumulate(t.Builder, sums[row][i], lefts[row], rights[i])
+	}
+	// wazero's broadcast waits for the last value in its register, so it must not follow a product there.
+	for row := rows.Low; row < rows.High && rows.Len() < len(rights); row++ {
+		lefts[row] = t.Value(t.v.Args[0], t.leftIndex(row, at), 1)
 	}
 	for n := range rows.Len() * len(rights) {
 		if rows.Len() >= len(rights) {

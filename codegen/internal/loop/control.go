@@ -1,9 +1,12 @@
 package loop
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/kiln-aot/kiln/codegen/internal/index"
+	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/limits"
 )
 
 // counter is the state of a counted loop that is being built.
@@ -23,6 +26,10 @@ func (b *Builder) Var(r Reg, low, high int) index.Expr {
 
 // Value computes an index expression that is the same in every lane.
 func (b *Builder) Value(e index.Expr) Reg {
+	if low, high := e.Bounds(); !b.WideIndex && (low < math.MinInt32 || high > math.MaxInt32) {
+		diag.Throw(limits.Exceeded("a kernel counts up to %d, but this target's indices have 32 bits", max(high, -low)).
+			WithHint("compile for a smaller batch, or for another target"))
+	}
 	var sum Reg
 	for _, part := range b.parts(e) {
 		value := part.reg

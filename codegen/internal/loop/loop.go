@@ -221,4 +221,8 @@ type Target struct {
 	// GPU says that a vector in memory must be aligned to its size, as every base pointer is to 16 bytes, and
 	// that sums of indices cost less than sums of pointers.
 	GPU bool
+	// NoPrefetch says that there is no op Prefetch.
+	NoPrefetch bool
+	// Unroll is the steps of a product in each trip of its loop, on a target where a trip costs much.
+	Unroll int
 }

@@ -175,6 +175,9 @@ func (b *Builder) Store(p Place, value Reg, lanes int) {
 // Prefetch hints that a place, which need not be valid, will be read: within the next few hundred
 // cycles, or else later.
 func (b *Builder) Prefetch(p Place, later bool) {
+	if b.NoPrefetch {
+		return
+	}
 	in := Instr{Op: Prefetch}
 	if later {
 		in.Lanes = 1
