@@ -43,7 +43,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(
 		newCompileCommand(), newRunCommand(), newBenchCommand(), newInspectCommand(), newVerifyCommand(),
-		newClusterCommand(), newVersionCommand(),
+		newExportCommand(), newClusterCommand(), newVersionCommand(),
 	)
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	return root

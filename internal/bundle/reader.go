@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/kiln-aot/kiln/internal/bundle/bundlepb"
+	"github.com/kiln-aot/kiln/internal/device"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/wire"
 	"github.com/kiln-aot/kiln/tensor"
@@ -134,6 +135,9 @@ func (b *Bundle) locateBlobs(blobs []*bundlepb.Blob) error {
 // Size returns the bytes in the file.
 func (b *Bundle) Size() int { return len(b.file) }
 
+// File returns the whole file, unchecked. As with Bytes, the memory is read-only and valid until Close.
+func (b *Bundle) File() []byte { return b.file }
+
 // ManifestSize returns the bytes in the stored manifest.
 func (b *Bundle) ManifestSize() int { return len(b.file) - trailerSize - b.manifestOffset }
 
@@ -199,6 +203,14 @@ func (b *Bundle) Tensor(stored Tensor) (*tensor.Tensor, error) {
 		return nil, damaged("%v", err)
 	}
 	return t, nil
+}
+
+// Image returns one of the manifest's executables, in the bundle's memory.
+func (b *Bundle) Image(e *Executable) (device.Image, error) {
+	plan, planErr := b.Bytes(e.Plan)
+	code, codeErr := b.Bytes(e.Code)
+	image := device.Image{Target: e.Target, Params: e.Params, Results: e.Results, Plan: plan, Code: code}
+	return image, cmp.Or(planErr, codeErr)
 }
 
 // Prepare checks blobs on all CPUs, so that asking for them afterwards costs nothing.

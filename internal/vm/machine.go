@@ -123,10 +123,7 @@ func (m *Machine) loadExecutable(
 		return nil, diag.Errorf("the bundle was not compiled for this target")
 	}
 	defer diag.Catch(&err)
-	image := device.Image{
-		Target: stored.Target, Params: stored.Params, Results: stored.Results,
-		Plan: diag.Must(m.bundle.Bytes(stored.Plan)), Code: diag.Must(m.bundle.Bytes(stored.Code)),
-	}
+	image := diag.Must(m.bundle.Image(stored))
 	weights := make([][]byte, len(blobs))
 	for i, blob := range blobs {
 		weights[i] = diag.Must(m.bundle.Bytes(blob))
