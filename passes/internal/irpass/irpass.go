@@ -24,6 +24,7 @@ var Table = []manager.Pass[*Unit]{
 		Run: everywhere(hoistFromLoops), After: "count-loops"},
 	{Name: "fold-batch-norm", Summary: "fold scales and offsets into the products before them",
 		Run: everywhere(foldBatchNorm), After: "cse"},
+	{Name: "pool-first", Summary: "average before a product, when that leaves it fewer rows", Run: everywhere(poolFirst)},
 	{Name: "merge-dots", Summary: "join projections of one input", Run: everywhere(mergeDots), After: "fold-batch-norm"},
 	{Name: "tidy", Summary: "simplify what the last passes made", Run: everywhere(tidy)},
 	{Name: "legalize", Summary: "rewrite what no schedule handles", Run: everywhere(legalize), Required: true},

@@ -54,6 +54,8 @@ func (s *simplifier) reshape(v *ir.Value) *ir.Value {
 	switch x := v.Args[0]; x.Op {
 	case ir.Reshape:
 		return s.Reshape(x.Args[0], v.Shape())
+	case ir.Pad:
+		return s.reshapePad(v, x)
 	case ir.Broadcast:
 		// It can go first if it mixes no broadcast axis with a real one.
 		var dims []int
@@ -69,6 +71,20 @@ func (s *simplifier) reshape(v *ir.Value) *ir.Value {
 		return s.Broadcast(s.Reshape(x.Args[0], ir.Pick(v.Shape(), dims)), v.Shape(), dims...)
 	}
 	return nil
+}
+
+// reshapePad moves a pad past a reshape that only adds dimensions of size 1, such as the one that makes a
+// one-dimensional convolution's input an image, so that the convolution can take the padding over.
+func (s *simplifier) reshapePad(v, pad *ir.Value) *ir.Value {
+	from, to := wideAxes(pad.Shape()), wideAxes(v.Shape())
+	if v.Rank() <= pad.Rank() || !ir.Pick(pad.Shape(), from).Equal(ir.Pick(v.Shape(), to)) {
+		return nil
+	}
+	inner, low, high := slices.Clone(v.Shape()), make([]int, v.Rank()), make([]int, v.Rank())
+	for i, axis := range to {
+		inner[axis], low[axis], high[axis] = pad.Args[0].Shape()[from[i]], pad.Low[from[i]], pad.High[from[i]]
+	}
+	return s.Pad(s.Reshape(pad.Args[0], inner), pad.Args[1], low, high)
 }
 
 func (s *simplifier) transpose(v *ir.Value) *ir.Value {
