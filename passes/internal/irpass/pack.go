@@ -26,11 +26,13 @@ func pack(u *Unit, f *ir.Func) *ir.Func {
 			return sumOfProducts(r.Builder, v, x, factor)
 		case !isFixed && rows < rowsToRepayPacking && hasContiguousRows(v.Args[1]):
 			return nil
-		case !isFixed && product.Depth*product.Columns*v.DType().Size() <= u.Machine.L1/2 && product.Columns%u.Machine.LineElements() != 0:
-			return nil // it stays cached as it is, and padding it would take another pass
 		}
 		packed := *v
 		packed.Panel = u.Machine.Panel(v.DType(), product.Rows, product.Columns)
+		staysCached := product.Depth*product.Columns*v.DType().Size() <= u.Machine.L2/4
+		if !isFixed && staysCached && product.Columns%packed.Panel != 0 {
+			return nil // padding it to whole panels would take another pass
+		}
 		return r.Copy(&packed, x, r.Pack(v.Op, factor, v.Count, packed.Panel))
 	})
 }

@@ -13,29 +13,10 @@ import (
 // out of this one search: tile_slicing.go says how ops are cut, and tile_cost.go whether it pays.
 func tileKernels(u *Unit, f *ir.Func) *ir.Func {
 	g := newKernelGraph(u, f)
-	// best[i] is the most that can be gained from the first i kernels, and the last group in doing so.
-	type choice struct {
-		gain float64
-		last *group
-	}
-	best := make([]choice, len(g.kernels)+1)
-	for end := 1; end <= len(g.kernels); end++ {
-		best[end] = choice{gain: best[end-1].gain}
-		for _, candidate := range g.candidates(end, u) {
-			if gain := best[end-len(candidate.kernels)].gain + candidate.gain; gain > best[end].gain {
-				best[end] = choice{gain, candidate}
-			}
-		}
-	}
 	groups := map[*ir.Value]*group{} // by each of their kernels
-	for end := len(g.kernels); end > 0; end-- {
-		if chosen := best[end].last; chosen != nil {
-			if chosen.divide() && chosen.fitsBlock(u) {
-				for _, kernel := range chosen.kernels {
-					groups[kernel] = chosen
-				}
-			}
-			end -= len(chosen.kernels) - 1
+	for _, chosen := range g.chooseGroups(u) {
+		for _, kernel := range chosen.kernels {
+			groups[kernel] = chosen
 		}
 	}
 	if len(groups) == 0 {
@@ -57,6 +38,59 @@ func tileKernels(u *Unit, f *ir.Func) *ir.Func {
 		results[i] = c.copy(result)
 	}
 	return c.into.Finish(results...)
+}
+
+// chooseGroups returns the groups that gain most together. Finding out exactly how a group would be built
+// takes a while, so that is done only for those that look best, after which others may look better.
+func (g *kernelGraph) chooseGroups(u *Unit) []*group {
+	const mostRounds = 8
+	// Each part has its own code, which is fetched from far away the first time that it runs.
+	const cyclesPerStageOfCode = 700
+	candidates := make([][]*group, len(g.kernels))
+	for last := range candidates {
+		candidates[last] = g.candidates(last+1, u)
+	}
+	for round := 1; ; round++ {
+		chosen, settled := bestSequence(candidates), true
+		for _, c := range chosen {
+			if c.examined {
+				continue
+			}
+			c.examined, settled = true, false
+			if !c.divide() || !c.fitsBlock(u) {
+				c.gain = 0
+			} else if extraParts := c.partCount() - 1; u.Machine.GPU == nil {
+				c.gain -= float64(extraParts * len(c.kernels) * cyclesPerStageOfCode)
+			}
+		}
+		if settled || round == mostRounds {
+			return slices.DeleteFunc(chosen, func(c *group) bool { return c.gain <= 0 })
+		}
+	}
+}
+
+// bestSequence picks groups that don't overlap, given those that end with each kernel.
+func bestSequence(candidates [][]*group) (chosen []*group) {
+	// best[i] is the most that can be gained from the first i kernels, and the last group in doing so.
+	type choice struct {
+		gain float64
+		last *group
+	}
+	best := make([]choice, len(candidates)+1)
+	for end := 1; end < len(best); end++ {
+		best[end] = choice{gain: best[end-1].gain}
+		for _, c := range candidates[end-1] {
+			if gain := best[end-len(c.kernels)].gain + c.gain; c.gain > 0 && gain > best[end].gain {
+				best[end] = choice{gain, c}
+			}
+		}
+	}
+	for end := len(candidates); end > 0; end-- {
+		if last := best[end].last; last != nil {
+			chosen, end = append(chosen, last), end-len(last.kernels)+1
+		}
+	}
+	return chosen
 }
 
 // kernelGraph is a function as fuse would divide it.
@@ -90,8 +124,9 @@ type group struct {
 	*kernelGraph
 	kernels []*ir.Value
 	tiling
-	gain  float64
-	parts [][]span // by axis of the grid; set by divide
+	gain     float64
+	examined bool
+	parts    [][]span // by axis of the grid; set by divide
 }
 
 func (g *group) root() *ir.Value { return g.kernels[len(g.kernels)-1] }

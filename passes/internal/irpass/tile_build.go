@@ -20,7 +20,7 @@ const mostParts = 12
 
 // divide splits the grid into spans, and reports whether the group can be built.
 func (g *group) divide() bool {
-	grid, parts := g.grid(), 1
+	grid := g.grid()
 	type dimension struct {
 		value *ir.Value
 		axis  int
@@ -55,9 +55,17 @@ func (g *group) divide() bool {
 			}
 			spans, previous = extend(spans, previous, t, i), t
 		}
-		g.parts, parts = append(g.parts, spans), parts*len(spans)
+		g.parts = append(g.parts, spans)
 	}
-	return parts <= mostParts && g.coversOutputs()
+	return g.partCount() <= mostParts && g.coversOutputs()
+}
+
+func (g *group) partCount() int {
+	count := 1
+	for _, spans := range g.parts {
+		count = min(count*len(spans), mostParts+1)
+	}
+	return count
 }
 
 // advancesOutputs checks that a tile writes one box of each output, right after the previous tile's.

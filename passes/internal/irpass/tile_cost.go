@@ -13,13 +13,12 @@ const (
 	mostTiles  = 1 << 14
 )
 
-// groupsEndingAt returns, for each length of run that ends with a kernel, the tiling that gains most.
+// groupsEndingAt returns the runs that end with a kernel, each with every tiling that gains something.
 func (g *kernelGraph) groupsEndingAt(end int, model *machine.Model) (groups []*group) {
 	root := g.kernels[end-1]
 	if !needsKernel(root) || root.Size() == 0 {
 		return nil
 	}
-	best := make([]*group, min(end, mostStages)+1)
 	for _, t := range g.tilings(root, model) {
 		grid := t.grid()
 		middle := make([]int, len(grid))
@@ -34,7 +33,7 @@ func (g *kernelGraph) groupsEndingAt(end int, model *machine.Model) (groups []*g
 		tiles := machine.Tiles{Count: grid.Size(), Whole: float64(root.Size()) / float64(b.size.Size())}
 		tile := g.newTrace()
 		tile.require(root, b)
-		for length := 1; length < len(best) && tile.include(g.kernels[end-length]); length++ {
+		for length := 1; length <= min(end, mostStages) && tile.include(g.kernels[end-length]); length++ {
 			if !tile.tally(&tiles, g.kernels[end-length], root, model) {
 				break
 			}
@@ -42,12 +41,12 @@ func (g *kernelGraph) groupsEndingAt(end int, model *machine.Model) (groups []*g
 			if !fits {
 				break
 			}
-			if length > 1 && gain > 0 && (best[length] == nil || gain > best[length].gain) {
-				best[length] = &group{kernelGraph: g, kernels: g.kernels[end-length : end], tiling: t, gain: gain}
+			if length > 1 && gain > 0 {
+				groups = append(groups, &group{kernelGraph: g, kernels: g.kernels[end-length : end], tiling: t, gain: gain})
 			}
 		}
 	}
-	return slices.DeleteFunc(best, func(g *group) bool { return g == nil })
+	return groups
 }
 
 // tally adds the kernel that a trace has just included to the account of its tiles. It reports false if
