@@ -15,11 +15,13 @@ import (
 // cudaGenerator pairs the GPU schedules with the PTX writer.
 type cudaGenerator struct{ target string }
 
-func (cudaGenerator) kernel(launch *plan.Step, model *machine.Model, described *pb.Kernel) kernelCode {
+func (g cudaGenerator) kernel(launch *plan.Step, model *machine.Model, described *pb.Kernel) kernelCode {
 	k := gpu.Generate(launch, model.GPU, ptx.Target)
 	described.Tasks, described.Threads, described.SharedBytes = int64(k.Blocks), int32(k.Threads), int32(k.SharedBytes)
 	described.Entry = launch.Parts[0].Stages[0].Name()
-	signature := ptx.Signature{Threads: k.Threads, ReadOnly: k.ReadOnly, Scalars: len(launch.Scalars)}
+	signature := ptx.Signature{
+		Capability: cudacode.Capability(g.target), Threads: k.Threads, ReadOnly: k.ReadOnly, Scalars: len(launch.Scalars),
+	}
 	return kernelCode{code: ptx.Compile(k.Code, signature)}
 }
 

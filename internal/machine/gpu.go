@@ -39,7 +39,7 @@ const (
 	// memoryLatency is the wait for a load that misses the first-level cache.
 	memoryLatency = 600
 	// processorBytes is the most that one processor gets from the second-level cache in a cycle.
-	processorBytes = 40
+	processorBytes = 56
 	// sharedBankBytes is what shared memory delivers in a cycle.
 	sharedBankBytes = 128
 	// reservedShared is what the driver adds to each block's shared memory.

@@ -15,8 +15,9 @@ type ProductTile struct {
 	WarpRows      int // on tensor cores, the rows of each warp's part
 }
 
+// A warp's part is rather wide than tall, since it is the left side that has to be rounded as it is read.
 var productTiles = []ProductTile{
-	{128, 128, 64}, {128, 64, 64}, {64, 128, 32}, {64, 64, 32}, {128, 32, 32}, {64, 32, 32}, {32, 64, 32},
+	{128, 128, 64}, {128, 64, 32}, {64, 128, 32}, {64, 64, 32}, {128, 32, 32}, {64, 32, 16}, {32, 64, 16},
 	{32, 32, 16}, {16, 64, 16}, {128, 16, 32}, {64, 16, 16},
 }
 
@@ -129,7 +130,9 @@ func (g *GPU) productCycles(m Matrices, t Tiling) int {
 	}
 	resident := g.residentBlocks(ProductThreads, t.Rows*t.Columns/ProductThreads+otherRegisters, t.Stages*t.StageBytes(m))
 	alone := 2*memoryLatency + steps*step + writing
-	return sideBySide(perProcessor*(steps*busy+writing), ir.CeilDiv(perProcessor, resident)*alone)
+	// Blocks that share a processor fill most of each other's waits.
+	working, waiting := perProcessor*(steps*busy+writing), ir.CeilDiv(perProcessor, resident)*alone
+	return max(working, waiting) + (waiting-min(working, waiting)/min(resident, perProcessor))/8
 }
 
 // stepWork returns the cycles of one step's arithmetic, and the bytes that it moves through shared memory.
@@ -146,13 +149,15 @@ func (g *GPU) stepWork(m Matrices, t Tiling) (arithmetic, sharedBytes int) {
 }
 
 // sideBySide is overlapped for integers.
-func sideBySide(a, b int) int { return max(a, b) + min(a, b)/4 }
+func sideBySide(a, b int) int { return max(a, b) + min(a, b)/8 }
 
 // Splits returns into how many pieces to cut a product's depth, so that more blocks share it. Each piece takes
 // an equal part of the channels.
 func (g *GPU) Splits(m Matrices, channels int) int {
 	const mostPieces, grain = 16, 32
-	best, least := 1, g.Tiling(m, cudacode.MostSharedBytes).Cycles
+	// However it is cut, the right side has to come from memory.
+	reading := 2*memoryLatency + m.Columns*m.Depth*m.RightSize/g.MemoryBytes
+	best, least := 1, max(reading, g.Tiling(m, cudacode.MostSharedBytes).Cycles)
 	for pieces := 2; pieces <= mostPieces; pieces++ {
 		if channels%(pieces*grain) != 0 {
 			continue
@@ -160,7 +165,8 @@ func (g *GPU) Splits(m Matrices, channels int) int {
 		split := m
 		split.Count, split.Depth = m.Count*pieces, m.Depth/pieces
 		summing := LaunchCycles + 2*memoryLatency + 4*split.Count*m.Rows*m.Columns/g.CacheBytes
-		if cycles := g.Tiling(split, cudacode.MostSharedBytes).Cycles + summing; cycles < least {
+		// More pieces take more memory, so they must gain clearly.
+		if cycles := max(reading, g.Tiling(split, cudacode.MostSharedBytes).Cycles) + summing; cycles+cycles/16 < least {
 			best, least = pieces, cycles
 		}
 	}

@@ -110,7 +110,7 @@ func (b *Builder) MatrixMulAdd(factors MatrixType, sum, left, right Reg, firstLa
 	b.Emit(Instr{Op: MatrixMulAdd, Dst: sum, Args: [3]Reg{left, right, sum}, Imm: int(factors), Lanes: firstLane})
 }
 
-// RoundTF32 rounds the bits of float32 values to the nearest tf32, with ties away from zero.
+// RoundTF32 rounds the bits of float32 values to the nearest tf32. A tie may go either way.
 func (b *Builder) RoundTF32(x Reg) Reg { return b.Pure(I32, Instr{Op: RoundTF32, Args: [3]Reg{x}}) }
 
 // PackHalves rounds two vectors of F32 to halves, and puts each pair in one word.

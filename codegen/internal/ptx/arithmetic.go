@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/kiln-aot/kiln/codegen/internal/loop"
 )
@@ -12,7 +13,7 @@ var forms = map[loop.Op]struct{ f32, f64, i32, i64 string }{
 	loop.Add:         {"add.rn.ftz.f32", "add.rn.f64", "add.s32", "add.s64"},
 	loop.Sub:         {"sub.rn.ftz.f32", "sub.rn.f64", "sub.s32", "sub.s64"},
 	loop.Mul:         {"mul.rn.ftz.f32", "mul.rn.f64", "mul.lo.s32", "mul.lo.s64"},
-	loop.Div:         {"div.rn.ftz.f32", "div.rn.f64", "div.u32", "div.s64"}, // an Index that is divided is never negative
+	loop.Div:         {"div.rn.ftz.f32", "div.rn.f64", "", "div.s64"},
 	loop.DivUnsigned: {i64: "div.u64"},
 	loop.Max:         {"max.ftz.NaN.f32", "max.f64", "max.s32", "max.s64"},
 	loop.Min:         {"min.ftz.NaN.f32", "min.f64", "min.s32", "min.s64"},
@@ -76,6 +77,9 @@ func (t *translator) scalar(in *loop.Instr, x, y, z operand) operand {
 	case loop.Shuffle:
 		return t.shuffle(x, in.Imm)
 	case loop.RoundTF32:
+		if t.capability >= 90 { // which has one instruction for this, but still needs two for the other
+			return t.compute(bits32, "cvt.rn.tf32.f32 $, $", t.register(x))
+		}
 		return t.compute(bits32, "cvt.rna.tf32.f32 $, $", t.register(x))
 	case loop.PackHalves: // the first argument of this instruction goes to the upper half
 		return t.compute(bits32, "cvt.rn."+matrixTypes[in.Imm]+"x2.f32 $, $, $", t.register(y), t.register(x))
@@ -85,6 +89,9 @@ func (t *translator) scalar(in *loop.Instr, x, y, z operand) operand {
 }
 
 func (t *translator) binary(op loop.Op, kind loop.Kind, x, y operand) operand {
+	if op == loop.Div && kind == loop.Index {
+		return t.divideIndex(x, y.bits)
+	}
 	name := form(op, kind)
 	if name == "" {
 		panic("ptx: there is no instruction for " + op.String() + " on " + kind.String())
@@ -98,6 +105,14 @@ func (t *translator) binary(op loop.Op, kind loop.Kind, x, y operand) operand {
 		return t.choose(unordered, constant(bits64, math.Float64bits(math.NaN())), result)
 	}
 	return result
+}
+
+// divideIndex divides a value below 2³¹ by a constant above 1, which the assembler would do the slow way.
+// The factor is 2^(31+length)/divisor rounded up, and so errs by less than x/2^(31+length) < 1/divisor.
+func (t *translator) divideIndex(x operand, divisor uint64) operand {
+	length := bits.Len64(divisor - 1)
+	high := t.compute(bits32, "mul.hi.u32 $, $, $", x, constant(bits32, 1<<(31+length)/divisor+1))
+	return t.compute(bits32, "shr.u32 $, $, $", high, word(length-1))
 }
 
 func (t *translator) shiftCount(count operand) operand {

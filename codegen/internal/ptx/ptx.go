@@ -27,9 +27,10 @@ func Header(capability int) string {
 		version, capability, sharedMemory)
 }
 
-// Signature says how a kernel is launched.
+// Signature says where and how a kernel is launched.
 type Signature struct {
-	Threads int
+	Capability int // of the card, as 10 × major + minor
+	Threads    int
 	// ReadOnly has an entry for each pointer. It is true if nothing that the kernel reads there changes as it runs.
 	ReadOnly []bool
 	Scalars  int
@@ -40,7 +41,7 @@ func Entry(name string, compiled []byte) string { return ".visible .entry " + na
 
 // Compile returns the text of a kernel, from its parameters on.
 func Compile(k *loop.Kernel, signature Signature) []byte {
-	t := &translator{kernel: k, values: make([]vector, len(k.Registers))}
+	t := &translator{kernel: k, capability: signature.Capability, values: make([]vector, len(k.Registers))}
 	t.inputs(signature)
 	t.block(k.Body)
 
@@ -51,8 +52,7 @@ func Compile(k *loop.Kernel, signature Signature) []byte {
 	for slot := range signature.Scalars {
 		params = append(params, fmt.Sprintf("\t.param .u32 scalar%d", slot))
 	}
-	// Asking for just one block on a processor keeps the assembler from spilling to fit more.
-	text := fmt.Appendf(nil, "(\n%s\n)\n.reqntid %d, 1, 1\n.minnctapersm 1\n{\n", strings.Join(params, ",\n"), signature.Threads)
+	text := fmt.Appendf(nil, "(\n%s\n)\n.reqntid %d, 1, 1\n{\n", strings.Join(params, ",\n"), signature.Threads)
 	return append(t.print(text), "\tret;\n}\n"...)
 }
 
@@ -64,9 +64,10 @@ func uniform(x operand) vector { return vector{x, x, x, x} }
 // translator turns loop instructions into PTX ones.
 type translator struct {
 	program
-	kernel *loop.Kernel
-	values []vector // by loop.Reg
-	labels int
+	kernel     *loop.Kernel
+	values     []vector // by loop.Reg
+	labels     int
+	capability int
 }
 
 func classOf(kind loop.Kind) class {
