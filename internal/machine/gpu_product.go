@@ -172,3 +172,6 @@ func (g *GPU) Splits(m Matrices, channels int) int {
 	}
 	return best
 }
+
+// MostHeadSize is the longest query or value that a fused attention kernel has the registers for.
+const MostHeadSize = 128

@@ -60,6 +60,8 @@ func (l Layout) String() string {
 // Name says what kind of work a stage does.
 func (s *Stage) Name() string {
 	switch anchor := s.Body.Anchor(); {
+	case s.Body.IsAttention():
+		return "attention"
 	case anchor != nil && machine.IsDepthwise(anchor):
 		return "depthwise"
 	case anchor != nil:

@@ -239,20 +239,26 @@ func (ev *evaluation) value(v *ir.Value, at []index.Expr) value {
 	case ir.Iota:
 		return ev.fromIndex(ev.Arith(v), at[v.Axis])
 	}
-	var key strings.Builder
-	key.WriteString(strconv.Itoa(v.ID))
-	for _, position := range at {
-		key.WriteString("," + position.String())
-	}
-	result, ok := ev.known[key.String()]
+	key := keyOf(v, at)
+	result, ok := ev.known[key]
 	if !ok {
 		if ev.known == nil {
 			ev.known = map[string]value{}
 		}
 		result = ev.compute(v, at)
-		ev.known[key.String()] = result
+		ev.known[key] = result
 	}
 	return result
+}
+
+// keyOf identifies a value's elements at an index.
+func keyOf(v *ir.Value, at []index.Expr) string {
+	var key strings.Builder
+	key.WriteString(strconv.Itoa(v.ID))
+	for _, position := range at {
+		key.WriteString("," + position.String())
+	}
+	return key.String()
 }
 
 func (ev *evaluation) compute(v *ir.Value, at []index.Expr) value {

@@ -198,6 +198,8 @@ func (t team) schedule(body *ir.Func) schedule {
 	switch v := body.Anchor(); {
 	case v == nil:
 		return t.mapSchedule()
+	case body.IsAttention():
+		return t.attentionSchedule(body)
 	case v.Op == ir.Reduce:
 		return t.reduceSchedule(v)
 	case v.Op == ir.Scan:

@@ -139,13 +139,17 @@ func (t team) productSchedule(v *ir.Value) schedule {
 		}, func(_, stage index.Expr, refill func()) {
 			m.step(left.moved(stage.Times(stageBytes)), right.moved(stage.Times(stageBytes)), refill)
 		})
-		m.results(func(row index.Expr, runs []run) { p.complete(w, matrix, firstRow.Add(row), firstColumn, runs) })
+		m.results(func(row index.Expr, runs []run) {
+			p.complete(w, matrix, firstRow.Add(row), firstColumn, runs, w.Complete)
+		})
 	}
 	return schedule{units: grid.Size(), workspace: tiling.Stages * stageBytes, emit: emit}
 }
 
-// complete takes one row's sums through the epilogue.
-func (p product) complete(w *worker, matrix, row, firstColumn index.Expr, runs []run) {
+// complete hands over those of a row's sums that lie inside the result.
+func (p product) complete(w *worker, matrix, row, firstColumn index.Expr, runs []run,
+	take func(at []index.Expr, lanes int, sums loop.Reg),
+) {
 	lanes := w.Lanes
 	for p.Columns%lanes != 0 {
 		lanes /= 2
@@ -156,7 +160,7 @@ func (p product) complete(w *worker, matrix, row, firstColumn index.Expr, runs [
 				column := firstColumn.Add(r.first).Plus(skipped)
 				sums := w.Assemble(lanes, func(lane int) loop.Reg { return w.Spread(r.sums, skipped+lane) })
 				w.When(w.Within(column, p.Columns), func() {
-					w.Complete(p.resultIndex(matrix, row, column.Add(index.Lanes(lanes))), lanes, sums)
+					take(p.resultIndex(matrix, row, column.Add(index.Lanes(lanes))), lanes, sums)
 				})
 			}
 		}

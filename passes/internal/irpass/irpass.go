@@ -39,6 +39,8 @@ var Table = []manager.Pass[*Unit]{
 		Run: byDevice(everywhere(pack), everywhere(packForGPU)), After: "legalize"},
 	{Name: "hoist-weights", Summary: "split off all that can be computed while compiling", Run: hoistWeights,
 		Required: true, After: "pack"},
+	{Name: "fuse-attention", Summary: "make one GPU kernel of attention, if that feature is on",
+		Run: byDevice(nil, everywhere(fuseAttention)), After: "hoist-weights"},
 	{Name: "tile", Summary: "join kernels into multi-stage ones that work a tile at a time", Run: everywhere(tileKernels),
 		After: "hoist-weights"},
 	{Name: "fuse", Summary: "group ops into kernels", Run: everywhere(fuse), Required: true, After: "hoist-weights"},
