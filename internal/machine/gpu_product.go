@@ -3,6 +3,7 @@ package machine
 import (
 	"github.com/kiln-aot/kiln/internal/cudacode"
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/limits"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -25,6 +26,9 @@ var productTiles = []ProductTile{
 func (t ProductTile) WarpColumns() int {
 	return t.Columns * t.Rows / t.WarpRows / (ProductThreads / cudacode.WarpSize)
 }
+
+// SuitsScalarCores reports whether a thread has the registers for its sums and factors without tensor cores.
+func (t ProductTile) SuitsScalarCores() bool { return t.Rows*t.Columns <= 64*ProductThreads }
 
 // ThreadColumns returns how many threads share a row without tensor cores. Each takes four columns at a time.
 func (t ProductTile) ThreadColumns() int { return min(8, t.Columns/4) }
@@ -72,7 +76,8 @@ func IsMatrixVector(v *ir.Value) bool {
 		return false
 	}
 	m := MatricesOf(v, v.Shape())
-	return m.Depth >= leastDepth && (m.Rows <= fewRows || m.Columns <= fewColumns)
+	isExpressible := v.Type.Bytes() <= limits.TensorBytes/max(m.Depth, 1) // as a tensor of all its terms
+	return isExpressible && m.Depth >= leastDepth && (m.Rows <= fewRows || m.Columns <= fewColumns)
 }
 
 // Tiling is a way to compute a product.
@@ -93,13 +98,13 @@ const LeastProductBytes = 24 << 10
 
 // Tiling returns the fastest way to compute a product in a block with this much shared memory.
 func (g *GPU) Tiling(m Matrices, sharedBytes int) (best Tiling) {
-	const rowBytes, mostExactSums = 128, 64
+	const rowBytes = 128
 	depth := rowBytes / max(m.LeftSize, m.RightSize)
 	if m.Depth <= depth/2 && (m.LeftSize == 2 || m.Precision.Storage() == tensor.Float32) {
 		depth /= 2
 	}
 	for _, tile := range g.Tiles {
-		if m.Precision == ir.Exact && tile.Rows*tile.Columns > mostExactSums*ProductThreads {
+		if m.Precision == ir.Exact && !tile.SuitsScalarCores() {
 			continue
 		}
 		for _, stages := range []int{2, 3, 4, 6} {
