@@ -116,12 +116,11 @@ func (t *productTile) steps(count int, rows ir.Range, stepAt func(position index
 			}
 		}
 	}
-	unroll := max(unrolledSteps, t.Unroll)
-	t.Times(count/unroll, func(trip index.Expr) {
-		t.prefetchAhead(stepAt(trip.Times(unroll)))
-		several(trip.Times(unroll), unroll)
+	t.Times(count/unrolledSteps, func(trip index.Expr) {
+		t.prefetchAhead(stepAt(trip.Times(unrolledSteps)))
+		several(trip.Times(unrolledSteps), unrolledSteps)
 	})
-	several(index.Const(count-count%unroll), count%unroll)
+	several(index.Const(count-count%unrolledSteps), count%unrolledSteps)
 }
 
 // step adds one outer product. The side with fewer registers is loaded first, and the other streams past.

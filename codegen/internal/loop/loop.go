@@ -223,6 +223,4 @@ type Target struct {
 	GPU bool
 	// NoPrefetch says that there is no op Prefetch.
 	NoPrefetch bool
-	// Unroll is the steps of a product in each trip of its loop, on a target where a trip costs much.
-	Unroll int
 }

@@ -23,9 +23,7 @@ type Backend struct{}
 
 // Target describes the back end to schedules.
 func (Backend) Target() loop.Target {
-	// Under wazero a trip costs some 45 instructions, most of them for bounds checks; a step takes about 30.
-	const unroll = 16
-	return loop.Target{Lanes: lanes, MaxDisplacement: wasmcode.Reach - 1, NoPrefetch: true, Unroll: unroll}
+	return loop.Target{Lanes: lanes, MaxDisplacement: wasmcode.Reach - 1, NoPrefetch: true}
 }
 
 // Compile returns a kernel as the body of a function. It needs no frame.
