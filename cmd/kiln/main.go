@@ -42,7 +42,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(
-		newCompileCommand(), newRunCommand(), newBenchCommand(), newInspectCommand(), newVerifyCommand(),
+		newCompileCommand(), newRunCommand(), newBenchCommand(), withExtract(newInspectCommand()), newVerifyCommand(),
 		newExportCommand(), newClusterCommand(), newVersionCommand(),
 	)
 	root.SetGlobalNormalizationFunc(normalizeFlag)

@@ -35,7 +35,7 @@ type executable struct {
 	idle      []*session  // the last one's memory is the likeliest to be cached
 }
 
-func (h *host) Load(image device.Image, weights [][]byte) (device.Executable, error) {
+func newExecutable(h *host, image device.Image, weights [][]byte) (*executable, error) {
 	plan, err := schedule.Parse(image)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (h *host) Load(image device.Image, weights [][]byte) (device.Executable, er
 	ctx := experimental.WithCompilationWorkers(context.Background(), min(runtime.GOMAXPROCS(0), h.pool.Threads()))
 	e.runtime = wazero.NewRuntimeWithConfig(ctx, h.engine.config())
 	if err := e.compile(ctx); err != nil {
-		return nil, errors.Join(diag.Errorf("an executable's module cannot be loaded: %w", err), e.Close())
+		return nil, errors.Join(diag.Errorf("an executable's module cannot be loaded: %w", err), e.free())
 	}
 	return e, nil
 }
@@ -110,7 +110,7 @@ func (e *executable) acquire() (*session, error) {
 	return newSession(e, e.instances[len(e.instances)-1]), nil
 }
 
-func (e *executable) Close() error {
+func (e *executable) free() error {
 	err := e.runtime.Close(context.Background())
 	for _, in := range e.instances {
 		err = errors.Join(err, in.memory.Free())

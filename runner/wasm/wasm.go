@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/tetratelabs/wazero"
 
@@ -61,10 +62,54 @@ func bestEngine() engine {
 type host struct {
 	engine engine
 	pool   *pool.Pool
+
+	mutex  sync.Mutex
+	loaded map[string]*shared // by identity
+}
+
+// shared is an executable that has been loaded once or more.
+type shared struct {
+	*executable
+	host     *host
+	identity string
+	users    int
 }
 
 func open(engine engine, options device.Options) device.Device {
-	return &host{engine: engine, pool: pool.New(options.Threads)}
+	return &host{engine: engine, pool: pool.New(options.Threads), loaded: map[string]*shared{}}
+}
+
+// Load gives equal clusters one executable, and so one copy of the weights. A Keras model has two such
+// signatures, and a bundle stores their blobs once.
+func (h *host) Load(image device.Image, weights [][]byte) (device.Executable, error) {
+	var identity []byte
+	for _, blob := range append([][]byte{image.Plan, image.Code}, weights...) {
+		identity = fmt.Appendf(identity, "%p %d ", blob, len(blob))
+	}
+	identity = fmt.Append(identity, image.Params, image.Results)
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	s := h.loaded[string(identity)]
+	if s == nil {
+		e, err := newExecutable(h, image, weights)
+		if err != nil {
+			return nil, err
+		}
+		s = &shared{executable: e, host: h, identity: string(identity)}
+		h.loaded[s.identity] = s
+	}
+	s.users++
+	return s, nil
+}
+
+func (s *shared) Close() error {
+	s.host.mutex.Lock()
+	defer s.host.mutex.Unlock()
+	if s.users--; s.users > 0 {
+		return nil
+	}
+	delete(s.host.loaded, s.identity)
+	return s.free()
 }
 
 func (h *host) Name() string {
