@@ -1,15 +1,22 @@
 package ptxsim_test
 
 import (
+	"cmp"
 	"encoding/binary"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kiln-aot/kiln/internal/cuda/cudatest"
+	"github.com/kiln-aot/kiln/internal/cuda/driver"
 	"github.com/kiln-aot/kiln/internal/cuda/ptxsim"
+	"github.com/kiln-aot/kiln/internal/cudacode"
+	"github.com/kiln-aot/kiln/internal/diag"
 )
 
 const header = ".version 7.8\n.target sm_80\n.address_size 64\n"
@@ -30,6 +37,7 @@ func assemble(t testing.TB, text string) {
 type program struct {
 	text   string
 	module *ptxsim.Module
+	card   driver.API // nil if there is none
 }
 
 func parse(t testing.TB, text string) program {
@@ -37,7 +45,7 @@ func parse(t testing.TB, text string) program {
 	assemble(t, text)
 	module, err := ptxsim.Parse(text)
 	require.NoError(t, err)
-	return program{text, module}
+	return program{text, module, cudatest.Hardware(t, cudacode.SM80)}
 }
 
 func parseFile(t testing.TB, name string) program {
@@ -61,6 +69,7 @@ func argOf(data []byte) ptxsim.Arg {
 }
 
 // expect runs a kernel whose first parameter is its result, which starts as zeros, and the rest its inputs.
+// A real card, if there is one, must give the same answer.
 func (p program) expect(t *testing.T, kernel string, s shape, want []byte, inputs ...[]byte) {
 	t.Helper()
 	got := make([]byte, len(want))
@@ -71,6 +80,36 @@ func (p program) expect(t *testing.T, kernel string, s shape, want []byte, input
 	require.NoError(t, p.module.Kernels[kernel].Run(s.launch(args...)))
 	require.True(t, args[0].Memory.Read(got, 0))
 	require.Equal(t, want, got, "on the simulator")
+	if p.card != nil {
+		require.Equal(t, want, p.runOnCard(t, kernel, s, len(want), inputs), "on the card, so the simulator is wrong too")
+	}
+}
+
+func (p program) runOnCard(t *testing.T, kernel string, s shape, resultBytes int, inputs [][]byte) []byte {
+	api := p.card
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	require.NoError(t, api.PushContext(diag.Must(api.RetainContext(0))))
+	module, stream := diag.Must(api.LoadModule(append([]byte(p.text), 0))), diag.Must(api.CreateStream())
+	launch := driver.Launch{
+		Function: diag.Must(api.Function(module, kernel)), Blocks: s.blocks, Threads: s.threads, SharedBytes: s.sharedBytes,
+	}
+	var copies [][]byte
+	for _, data := range append([][]byte{make([]byte, resultBytes)}, inputs...) {
+		address, pinned := diag.Must(api.Allocate(len(data))), diag.Must(api.AllocatePinned(len(data)))
+		copy(pinned, data)
+		require.NoError(t, api.CopyToCard(address, pinned, stream))
+		launch.Args = append(launch.Args, driver.Arg{Value: address, IsPointer: true, Size: len(data), Written: true})
+		copies = append(copies, pinned)
+	}
+	require.NoError(t, cmp.Or(
+		api.Launch(&launch, stream), api.CopyToHost(copies[0], launch.Args[0].Value, stream), api.SynchronizeStream(stream)))
+	result := slices.Clone(copies[0])
+	for i, arg := range launch.Args {
+		require.NoError(t, cmp.Or(api.Free(arg.Value), api.FreePinned(copies[i])))
+	}
+	require.NoError(t, cmp.Or(api.DestroyStream(stream), api.UnloadModule(module), api.PopContext(), api.ReleaseContext(0)))
+	return result
 }
 
 func bytesOf(values any) []byte {
