@@ -1,4 +1,4 @@
-.PHONY: build demo test race lint generate
+.PHONY: build demo test race lint generate gpu-kit
 
 # kiln needs no C compiler. Only the race detector does.
 export CGO_ENABLED := 0
@@ -19,14 +19,26 @@ test:
 
 # The packages that many goroutines call at once.
 race:
-	CGO_ENABLED=1 go test -race ./runner/... ./internal/vm/... ./internal/bundle/...
+	CGO_ENABLED=1 go test -race ./runner/... ./internal/vm/... ./internal/bundle/... ./internal/cuda
 
 # Needs golangci-lint, ruff, mypy and numpy, which .ci/run installs.
 lint:
 	go vet ./...
+	go vet -tags simcuda ./cmd/kiln
 	golangci-lint run ./...
 	ruff check $(SCRIPTS)
 	mypy $(SCRIPTS)
+
+# Builds what bench/gpu.py needs on a machine that has a GPU but no Go: kiln, and the tests that use a card.
+GPU_TESTS = $(shell go list -f '{{.Dir}} {{.TestImports}} {{.XTestImports}}' ./... | \
+	sed -n 's|^$(CURDIR)/\([^ ]*\) .*/cudatest.*|\1|p')
+
+gpu-kit:
+	rm -rf build/gpu-kit
+	go build -trimpath -tags cuda -ldflags=-s -o build/gpu-kit/ ./cmd/kiln
+	for package in $(GPU_TESTS); do \
+		go test -c -trimpath -ldflags=-s -o build/gpu-kit/tests/$$package.test ./$$package || exit; \
+	done
 
 # Regenerates the Go code beside every .proto file. A new schema needs only its go_package option.
 generate:

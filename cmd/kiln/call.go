@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kiln-aot/kiln/codegen"
 	"github.com/kiln-aot/kiln/compiler"
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/diag"
@@ -134,7 +135,7 @@ func (f *callFlags) compile(cmd *cobra.Command, path string) ([]byte, tensor.Map
 	options := f.options
 	options.Signatures = []string{signature.Key}
 	if target, _, _ := strings.Cut(f.device, ":"); len(options.Targets) == 0 && target != "" {
-		options.Targets = []string{target}
+		options.Targets = targetsOf(target)
 	}
 	for _, key := range slices.Sorted(maps.Keys(inputs)) {
 		_, isInput := signature.Inputs[key]
@@ -148,6 +149,15 @@ func (f *callFlags) compile(cmd *cobra.Command, path string) ([]byte, tensor.Map
 		return compiler.Compile(cmd.Context(), model, options, &compiled)
 	})
 	return compiled.Bytes(), inputs, err
+}
+
+// targetsOf returns the targets of a family such as "cuda", or else the name itself.
+func targetsOf(name string) []string {
+	family := slices.DeleteFunc(codegen.Targets(), func(target string) bool { return !strings.HasPrefix(target, name+"-") })
+	if len(family) == 0 {
+		return []string{name}
+	}
+	return family
 }
 
 // chooseSignature follows the runner's rule for an empty key.

@@ -135,3 +135,9 @@ func Call(
 	}
 	return results, nil
 }
+
+// Install has the runner use an API for the CUDA targets, until the test ends.
+func Install(t testing.TB, api driver.API) {
+	device.Register(cuda.NewDriver(func() (driver.API, error) { return api, nil }))
+	t.Cleanup(func() { device.Register(cuda.NewDriver(libcuda.Open)) })
+}

@@ -32,7 +32,9 @@ const (
 )
 
 var (
-	floatRoundings   = map[string]rounding{"rn": nearestEven, "rna": nearestAway, "rz": towardZero, "rm": downward, "rp": upward}
+	floatRoundings = map[string]rounding{
+		"rn": nearestEven, "rna": nearestAway, "rz": towardZero, "rm": downward, "rp": upward,
+	}
 	integerRoundings = map[string]rounding{"rni": nearestEven, "rzi": towardZero, "rmi": downward, "rpi": upward}
 )
 
