@@ -28,6 +28,8 @@ const (
 	Nesting = 100
 	// Values is the most outputs, and the most inputs, that the nodes of one graph may have in all.
 	Values = 8_000_000
+	// Replicas is the most copies of an executable that may run together.
+	Replicas = 1024
 	// GraphFileBytes is the size of the largest graph file, packed or unpacked. Protocol buffers end there too.
 	GraphFileBytes = 2<<30 - 1
 	// UnpackRatio is the most that a gzipped graph or a .npz file may grow, once it is past SmallFileBytes.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/graph"
+	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/model"
 	"github.com/kiln-aot/kiln/internal/tfimport"
 	"github.com/kiln-aot/kiln/tensor"
@@ -59,16 +60,24 @@ func OfFunction(g *graph.Graph, library *tfimport.Library, args []tensor.Spec) *
 
 // OfCluster returns a program that launches one cluster, keyed as by OfFunction. It needs no graph pass.
 func OfCluster(cluster *graph.Cluster) *Program {
+	specsOf := func(values []*ir.Value) (specs []tensor.Spec) {
+		for _, v := range values {
+			specs = append(specs, tensor.Spec{DType: v.DType(), Shape: v.Shape()})
+		}
+		return specs
+	}
+	return OfTypedCluster(cluster, specsOf(cluster.Func.Params), specsOf(cluster.Func.Results))
+}
+
+// OfTypedCluster is OfCluster for arguments and results that may be complex, which the IR does not show.
+func OfTypedCluster(cluster *graph.Cluster, args, results []tensor.Spec) *Program {
 	launch := &graph.Node{Name: "launch", Op: graph.LaunchOp, Cluster: cluster}
 	g := &graph.Graph{Nodes: []*graph.Node{launch}}
-	var args []tensor.Spec
-	for _, param := range cluster.Func.Params {
-		spec := tensor.Spec{DType: param.DType(), Shape: param.Shape()}
+	for _, spec := range args {
 		node := &graph.Node{Name: "arg", Op: graph.ArgOp, Outputs: []graph.Output{{Spec: spec}}}
-		g.Params, launch.Inputs, args = append(g.Params, node), append(launch.Inputs, node.Out(0)), append(args, spec)
+		g.Params, launch.Inputs = append(g.Params, node), append(launch.Inputs, node.Out(0))
 	}
-	for _, result := range cluster.Func.Results {
-		spec := tensor.Spec{DType: result.DType(), Shape: result.Shape()}
+	for _, spec := range results {
 		launch.Outputs = append(launch.Outputs, graph.Output{Spec: spec})
 	}
 	g.Results = launch.Outs()

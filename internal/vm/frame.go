@@ -139,6 +139,9 @@ func (f *frame) interpret() (returned []int, err error) {
 		case bytecode.Return:
 			return in.Args, nil
 		}
+		if f.Trace != nil {
+			err = f.trace(in, err)
+		}
 		if err != nil {
 			return nil, err
 		}

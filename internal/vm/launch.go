@@ -10,6 +10,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/device"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/ir"
+	"github.com/kiln-aot/kiln/internal/replica"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -73,6 +74,9 @@ func (f *frame) runCluster(call *Call, c *cluster, args, results []device.Buffer
 		return err
 	}
 	f.launching.Context, f.launching.Exchange = call.Context, call.Exchange
+	if call.Exchange == nil {
+		f.launching.Exchange = replica.Alone
+	}
 	if profile := call.Profile; profile != nil {
 		f.launching.Profile = func(kernel *device.Kernel, elapsed time.Duration) {
 			profile.addKernel(c.Cluster, kernel, elapsed)

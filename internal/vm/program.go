@@ -30,7 +30,10 @@ type Call struct {
 	// Profile, if set, is told of each kernel and host op.
 	Profile *Profile
 	// Exchange becomes the device.Call's, and connects a replica to its feeds and its peers.
+	// Without it, an executable runs as the only replica.
 	Exchange func(name string, args, results [][]byte) error
+	// Trace, if set, is told of each launch and host op of Program.Run once it has ended.
+	Trace func(*Traced)
 }
 
 func newProgram(m *Machine, set *bundle.ShapeSet) *Program {
@@ -45,7 +48,7 @@ func newProgram(m *Machine, set *bundle.ShapeSet) *Program {
 func (p *Program) Run(call *Call, inputs, outputs []*tensor.Tensor) error {
 	f := p.begin(call)
 	defer p.end(f)
-	if p.direct != nil && p.machine.heap.memory == nil && p.direct.takes(inputs) {
+	if p.direct != nil && call.Trace == nil && p.machine.heap.memory == nil && p.direct.takes(inputs) {
 		return p.direct.run(f, inputs, outputs)
 	}
 	for i, input := range inputs {
