@@ -13,6 +13,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/plan"
 	"github.com/kiln-aot/kiln/internal/wasmcode"
 	"github.com/kiln-aot/kiln/passes"
+	"github.com/kiln-aot/kiln/tensor"
 )
 
 // This file is the one place where the compiler meets its back ends.
@@ -78,9 +79,13 @@ func weightsAsTheyAre(f *ir.Func) *ir.Func {
 	b := ir.NewBuilder("prepare")
 	var weights []*ir.Value
 	f.Walk(func(v *ir.Value) {
-		if v.Op == ir.Weight && v.Index == len(weights) { // a cluster numbers its weights in this order
-			weights = append(weights, b.Weight(v.Index, v.Type))
+		if v.Op != ir.Weight {
+			return
 		}
+		for len(weights) <= v.Index { // a part of a cluster leaves some of its weights unused
+			weights = append(weights, b.Zeros(tensor.Uint8, tensor.Shape{0}))
+		}
+		weights[v.Index] = b.Weight(v.Index, v.Type)
 	})
 	return b.Finish(weights...)
 }

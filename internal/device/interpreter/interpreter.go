@@ -87,7 +87,7 @@ func (e *executable) Run(call *device.Call, args, results []device.Buffer) error
 	}
 	env := interp.Env{Weight: func(index int) (*tensor.Tensor, error) { return e.weights[index], nil }}
 	if call.Exchange != nil {
-		env.Exchange = exchangeThrough(call)
+		env.Exchange = ExchangeThrough(call.Exchange)
 	}
 	if call.Profile != nil {
 		env.Observe = e.profiler(call)
@@ -110,7 +110,9 @@ func (e *executable) profiler(call *device.Call) func(*ir.Value, *tensor.Tensor)
 	}
 }
 
-func exchangeThrough(call *device.Call) func(string, []*tensor.Tensor, []ir.Type) ([]*tensor.Tensor, error) {
+// ExchangeThrough adapts a device.Call's Exchange to an interp.Env.
+func ExchangeThrough(exchange func(name string, args, results [][]byte) error,
+) func(string, []*tensor.Tensor, []ir.Type) ([]*tensor.Tensor, error) {
 	return func(name string, args []*tensor.Tensor, types []ir.Type) ([]*tensor.Tensor, error) {
 		var sent, received [][]byte
 		for _, arg := range args {
@@ -121,6 +123,6 @@ func exchangeThrough(call *device.Call) func(string, []*tensor.Tensor, []ir.Type
 			results[i] = tensors.Zeros(t.DType, t.Shape)
 			received = append(received, results[i].Bytes())
 		}
-		return results, call.Exchange(name, sent, received)
+		return results, exchange(name, sent, received)
 	}
 }
