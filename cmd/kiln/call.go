@@ -16,6 +16,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/fake"
+	"github.com/kiln-aot/kiln/internal/hlo"
 	"github.com/kiln-aot/kiln/runner"
 	"github.com/kiln-aot/kiln/savedmodel"
 	"github.com/kiln-aot/kiln/tensor"
@@ -44,6 +45,8 @@ func (f *callFlags) register(flags *pflag.FlagSet) {
 
 // preparedCall is a loaded model with the inputs for one of its signatures.
 type preparedCall struct {
+	path      string
+	compiled  []byte // the bundle, if path is a model's
 	model     *runner.Model
 	signature runner.Signature
 	inputs    tensor.Map
@@ -59,16 +62,15 @@ func (f *callFlags) prepare(cmd *cobra.Command, args []string) (*preparedCall, e
 	if f.threads < 0 {
 		return nil, usagef("--threads cannot be %d", f.threads)
 	}
-	call := &preparedCall{}
+	call := &preparedCall{path: path}
 	options := []runner.Option{runner.WithThreads(f.threads), runner.WithDevice(f.device)}
 	load := func() (*runner.Model, error) { return runner.Open(path, options...) }
 	if isBundle(path) {
 		err = rejectForBundle(cmd, path,
 			"feed", "fetch", "shape", "batch", "target", "precision", "gpu-feature", "strict-math", "disable-pass")
 	} else {
-		var compiled []byte
-		compiled, call.inputs, err = f.compile(cmd, path)
-		load = func() (*runner.Model, error) { return runner.Load(compiled, options...) }
+		call.compiled, call.inputs, err = f.compile(cmd, path)
+		load = func() (*runner.Model, error) { return runner.Load(call.compiled, options...) }
 	}
 	if err != nil {
 		return nil, err
@@ -119,6 +121,12 @@ func (f *callFlags) bindInputs(call *preparedCall) (err error) {
 
 // compile returns a bundle for the inputs' shapes, and the inputs.
 func (f *callFlags) compile(cmd *cobra.Command, path string) ([]byte, tensor.Map, error) {
+	if hlo.Detect(path) {
+		options := f.options
+		options.Targets = f.targets()
+		compiled, _, err := compileModule(cmd, path, options)
+		return compiled, nil, err
+	}
 	model, err := f.model.open(cmd, path)
 	if err != nil {
 		return nil, nil, err
@@ -133,10 +141,7 @@ func (f *callFlags) compile(cmd *cobra.Command, path string) ([]byte, tensor.Map
 		return nil, nil, err
 	}
 	options := f.options
-	options.Signatures = []string{signature.Key}
-	if target, _, _ := strings.Cut(f.device, ":"); len(options.Targets) == 0 && target != "" {
-		options.Targets = targetsOf(target)
-	}
+	options.Signatures, options.Targets = []string{signature.Key}, f.targets()
 	for _, key := range slices.Sorted(maps.Keys(inputs)) {
 		_, isInput := signature.Inputs[key]
 		flagged := slices.ContainsFunc(f.options.Shapes, func(shape compiler.InputShape) bool { return shape.Key == key })
@@ -149,6 +154,14 @@ func (f *callFlags) compile(cmd *cobra.Command, path string) ([]byte, tensor.Map
 		return compiler.Compile(cmd.Context(), model, options, &compiled)
 	})
 	return compiled.Bytes(), inputs, err
+}
+
+// targets returns what to compile a model for.
+func (f *callFlags) targets() []string {
+	if target, _, _ := strings.Cut(f.device, ":"); len(f.options.Targets) == 0 && target != "" {
+		return targetsOf(target)
+	}
+	return f.options.Targets
 }
 
 // targetsOf returns the targets of a family such as "cuda", or else the name itself.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln-aot/kiln/compiler"
 	"github.com/kiln-aot/kiln/internal/atomicfile"
+	"github.com/kiln-aot/kiln/internal/hlo"
 )
 
 type compileFlags struct {
@@ -25,7 +26,7 @@ func newCompileCommand() *cobra.Command {
 		Short: "Compile a model into a bundle",
 		Long: "Compile a model into a bundle.\n\n" +
 			"MODEL is a SavedModel's folder, its saved_model.pb or .pbtxt, a folder of numbered versions,\n" +
-			"or a GraphDef (.pb or .pbtxt, which may be gzipped).",
+			"a GraphDef (.pb or .pbtxt, which may be gzipped), or an XLA module (HLO text or a binary dump).",
 		Example: "  kiln compile resnet50/ -o resnet50.kiln --batch 1,8\n" +
 			"  kiln compile graph.pb -o graph.kiln --feed image --fetch logits --shape image=1x224x224x3",
 		RunE: f.run,
@@ -60,6 +61,9 @@ func (f *compileFlags) run(cmd *cobra.Command, args []string) error {
 	if f.output == "" {
 		return usagef("name the bundle to write, as in -o model.kiln")
 	}
+	if hlo.Detect(path) {
+		return f.compileModule(cmd, path)
+	}
 	model, err := f.model.open(cmd, path)
 	if err != nil {
 		return err
@@ -74,6 +78,11 @@ func (f *compileFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	return f.finish(cmd, report)
+}
+
+// finish writes what was asked for besides the bundle.
+func (f *compileFlags) finish(cmd *cobra.Command, report *compiler.Report) error {
 	if f.timings {
 		printTimings(cmd.OutOrStdout(), report.Timings)
 	}

@@ -1,4 +1,4 @@
-//go:build !simcuda && (nocuda || linux && arm64 && !cuda)
+//go:build !simcuda && (nocuda || (linux && arm64 && !cuda))
 
 package main
 

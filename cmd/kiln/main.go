@@ -44,6 +44,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newCompileCommand(), newRunCommand(), newBenchCommand(), withExtract(newInspectCommand()), newVerifyCommand(),
 		newExportCommand(), newClusterCommand(), newVersionCommand(),
+		newSnapshotCommand(), newReplayCommand(), newDebugCommand(),
 	)
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	return root

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kiln-aot/kiln/compiler"
+	"github.com/kiln-aot/kiln/internal/backend"
 	"github.com/kiln-aot/kiln/internal/bundle/bundletest"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -32,7 +33,17 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", UpdateScripts: *update, RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
+			modules, err := filepath.Abs("../../testdata/hlo")
+			if err != nil {
+				return err
+			}
+			env.Setenv("HLO", modules)
 			return os.CopyFS(filepath.Join(env.WorkDir, "digits"), os.DirFS(digits))
+		},
+		// [native] holds where the host target is generated code.
+		Condition: func(name string) (bool, error) {
+			targets, err := backend.ResolveTargets(nil)
+			return name == "native" && err == nil && targets[0] != "interp", err
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "sample": writeSample, "flip": flip, "near": near,

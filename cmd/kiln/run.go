@@ -17,6 +17,7 @@ import (
 type runFlags struct {
 	callFlags
 	output, outdir string
+	record         string
 	runs           int
 }
 
@@ -36,6 +37,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVarP(&f.output, "output", "o", "", "save the results in a .npz, .npy or .json `FILE`")
 	flags.StringVar(&f.outdir, "outdir", "", "save each result in `DIR`, as KEY.npy")
 	flags.IntVar(&f.runs, "num-runs", 1, "make the call `N` times, and keep the last results")
+	flags.StringVar(&f.record, "record", "", "save the call as a snapshot in `FILE`, for kiln replay")
 	f.register(flags)
 	return cmd
 }
@@ -50,6 +52,12 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if slices.ContainsFunc(f.inputs, func(input string) bool { return sameFile(input, f.output) }) {
 		return usagef("writing %s would overwrite the inputs", f.output)
 	}
+	if err := refuseToOverwrite(f.record, slices.Concat(args, f.inputs, []string{f.model.dir})); err != nil {
+		return err
+	}
+	if f.record != "" && filepath.Clean(f.record) == filepath.Clean(f.output) {
+		return usagef("--record and --output name the same file")
+	}
 	call, err := f.prepare(cmd, args)
 	if err != nil {
 		return err
@@ -58,6 +66,11 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	var outputs tensor.Map
 	for range f.runs {
 		if outputs, err = call.model.Run(cmd.Context(), call.signature.Key, call.inputs); err != nil {
+			return err
+		}
+	}
+	if f.record != "" {
+		if err := f.recordCall(call, outputs); err != nil {
 			return err
 		}
 	}

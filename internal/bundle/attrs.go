@@ -96,11 +96,11 @@ func decodeKind[Stored, T any](a *bundlepb.Attr, value *any, field []Stored, dec
 
 func encodeLiteral(literal *graph.Literal) *bundlepb.Literal {
 	t := diag.Must(literal.Tensor())
-	return &bundlepb.Literal{Spec: encodeSpec(t.Spec()), Data: tensorBytes(t)}
+	return &bundlepb.Literal{Spec: encodeSpec(t.Spec()), Data: TensorBytes(t)}
 }
 
 func decodeLiteral(literal *bundlepb.Literal) *graph.Literal {
 	spec := decodeSpec(literal.Spec)
 	checkStatic(&spec)
-	return graph.LiteralOf(diag.Must(parseTensor(spec, literal.Data)))
+	return graph.LiteralOf(diag.Must(ParseTensor(spec, literal.Data)))
 }

@@ -36,9 +36,9 @@ type extent struct {
 
 func alignUp(offset int) int { return (offset + alignment - 1) &^ (alignment - 1) }
 
-// tensorBytes returns a tensor's stored form: its little-endian elements or, for strings, their
+// TensorBytes returns a tensor's stored form: its little-endian elements or, for strings, their
 // lengths as varints and then their bytes.
-func tensorBytes(t *tensor.Tensor) []byte {
+func TensorBytes(t *tensor.Tensor) []byte {
 	if t.DType() != tensor.String {
 		return t.Bytes()
 	}
@@ -53,8 +53,8 @@ func tensorBytes(t *tensor.Tensor) []byte {
 	return data
 }
 
-// parseTensor undoes tensorBytes. A numeric tensor shares data's memory.
-func parseTensor(spec tensor.Spec, data []byte) (*tensor.Tensor, error) {
+// ParseTensor undoes TensorBytes. A numeric tensor shares data's memory.
+func ParseTensor(spec tensor.Spec, data []byte) (*tensor.Tensor, error) {
 	if spec.DType != tensor.String {
 		t := tensors.FromStoredBytes(spec.DType, data, spec.Shape)
 		return t, t.Check()

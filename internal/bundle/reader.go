@@ -198,7 +198,7 @@ func (b *Bundle) Tensor(stored Tensor) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := parseTensor(stored.Spec(), data)
+	t, err := ParseTensor(stored.Spec(), data)
 	if err != nil {
 		return nil, damaged("%v", err)
 	}

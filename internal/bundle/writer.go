@@ -44,7 +44,7 @@ func (w *Writer) AddSummed(data []byte, sum Sum) Blob {
 
 // AddTensor stores a well-formed tensor's elements.
 func (w *Writer) AddTensor(t *tensor.Tensor) Tensor {
-	return Tensor{DType: t.DType(), Shape: t.Shape(), Data: w.Add(tensorBytes(t))}
+	return Tensor{DType: t.DType(), Shape: t.Shape(), Data: w.Add(TensorBytes(t))}
 }
 
 // AddExecutable stores the parts of a device.Image, and returns its entry for Manifest.Executables.
