@@ -1,4 +1,4 @@
-.PHONY: build demo test race lint generate gpu-kit
+.PHONY: build demo test test-arm64 race lint generate gpu-kit
 
 # kiln needs no C compiler. Only the race detector does.
 export CGO_ENABLED := 0
@@ -17,9 +17,15 @@ demo: build
 test:
 	go test ./...
 
+# Runs the tests of generated code as an arm64 program. Needs qemu-aarch64 (Debian's qemu-user), which .ci/run installs.
+test-arm64:
+	GOARCH=arm64 go test -short -exec qemu-aarch64 -run 'Native|Huge' ./codegen
+	GOARCH=arm64 go test -short -exec qemu-aarch64 ./internal/native ./internal/pool ./internal/device/cpu
+
 # The packages that many goroutines call at once.
 race:
-	CGO_ENABLED=1 go test -race ./runner/... ./internal/vm/... ./internal/bundle/... ./internal/cuda
+	CGO_ENABLED=1 go test -race ./runner/... ./internal/vm/... ./internal/bundle/... ./internal/cuda \
+		./internal/pool ./internal/device/cpu
 
 # Needs golangci-lint, ruff, mypy and numpy, which .ci/run installs.
 lint:

@@ -23,7 +23,7 @@ func Targets() []string { return append(codegen.Targets(), interpreter.Target) }
 
 // hostTarget returns the best target for this machine.
 func hostTarget() string {
-	for _, target := range []string{native.AVX2, native.ARM64} {
+	for _, target := range native.Targets {
 		if native.Check(target) == nil {
 			return target
 		}

@@ -126,7 +126,7 @@ func (m *Model) Gain(t Tiles) (gain float64, fits bool) {
 		}
 		if reread := times(t.Whole, float64(s.TileWeights)) - float64(s.Weights); reread > 0 {
 			// Every thread waits for all the weights in its first tile, and later ones may have to fetch them again.
-			gain -= float64(s.Weights) / memoryBytesPerCycle
+			gain -= times(float64(s.Weights), 1.0/memoryBytesPerCycle)
 			if held+weights > m.L2 {
 				gain -= overlapped(times(t.Whole, s.TileCycles), reread/sharedBytesPerCycle) - times(t.Whole, s.TileCycles)
 			}

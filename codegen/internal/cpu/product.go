@@ -42,7 +42,8 @@ func productSchedule(e *element.Emitter, model *machine.Model) schedule {
 	} else {
 		s = p.byPanels(model)
 	}
-	s.cycles = float64(p.Matrices*p.Lines*p.Groups*p.Depth)*model.ProductCycles(v.DType(), p.Rows, p.Columns, p.panel) + 1
+	steps := float64(p.Matrices * p.Lines * p.Groups * p.Depth)
+	s.cycles = float64(steps*model.ProductCycles(v.DType(), p.Rows, p.Columns, p.panel)) + 1
 	return s
 }
 

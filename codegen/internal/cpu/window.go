@@ -32,7 +32,7 @@ func windowSchedule(e *element.Emitter, model *machine.Model) schedule {
 	s := newSlider(window[:sliding], v.Args[0].Shape()[:sliding], v.Shape()[:sliding], machine.Accumulators)
 	run := sweep{length: channels, lanes: e.LanesFor(v), unroll: 1}
 	const cyclesPerTap = 0.75
-	cycles := cyclesPerTap * float64(v.Flops()/model.LanesFor(v.DType())+v.Size()*weight(e.Body)/e.Lanes)
+	cycles := float64(cyclesPerTap * float64(v.Flops()/model.LanesFor(v.DType())+v.Size()*weight(e.Body)/e.Lanes))
 	return schedule{units: s.tiles(), cycles: cycles + 1, emit: func(e *element.Emitter, unit index.Expr) {
 		s.visit(e, unit, func(t tile) {
 			run.all(e, func(channel index.Expr, lanes, _ int) {

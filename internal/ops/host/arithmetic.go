@@ -68,20 +68,20 @@ func foldInto(op ir.Op, base *tensor.Tensor, positions []int, values *tensor.Ten
 }
 
 func foldAs[T computed](op ir.Op, base *tensor.Tensor, positions []int, values *tensor.Tensor) *tensor.Tensor {
-	result, operands := widen[T](base), widen[T](values)
+	result, operands, arithmetic := widen[T](base), widen[T](values), fieldOf[T]()
 	for i, at := range positions {
 		switch {
 		case at == absent:
 		case op == ir.Add:
 			result[at] += operands[i]
 		case op == ir.Mul:
-			result[at] *= operands[i]
+			result[at] = arithmetic.times(result[at], operands[i])
 		case op != ir.Div:
 			diag.Throwf("values of type %v have no order", base.DType())
 		case operands[i] == 0 && base.DType().IsInteger():
 			diag.Throwf("integer division by zero")
 		default:
-			result[at] /= operands[i]
+			result[at] = arithmetic.over(result[at], operands[i])
 		}
 	}
 	return narrow(result, base.DType(), base.Shape()...)

@@ -143,7 +143,7 @@ type melFilters struct {
 	share  []float64
 }
 
-func mel(hertz float64) float64 { return 1127 * mathx.Log1p(mathx.Float64, hertz/700) }
+func mel(hertz float64) float64 { return float64(1127 * mathx.Log1p(mathx.Float64, hertz/700)) }
 
 func newMelFilters(low, high float64, filters, bins, rate int) *melFilters {
 	ensure(bins >= 2 && rate > 0, "it needs at least 2 bins and a positive sample rate, but has %d and %d", bins, rate)

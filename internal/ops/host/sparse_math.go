@@ -89,7 +89,7 @@ func magnitudes(t *tensor.Tensor) []float64 {
 	result := make([]float64, t.Shape().Size())
 	if t.DType().IsComplex() {
 		for i, value := range widen[complex128](t) {
-			result[i] = cmplx.Abs(value)
+			result[i] = modulus(value)
 		}
 		return result
 	}
@@ -236,23 +236,15 @@ func conjugate(t *tensor.Tensor) *tensor.Tensor {
 	return narrow(values, t.DType(), t.Shape()...)
 }
 
-func unfusedProduct[T computed](x, y T) T {
-	return T(x * y) //nolint:unconvert // it rounds, which keeps Go from fusing the product with a sum
-}
-
 func multiplySparse[T computed](a *sparseTensor, b *tensor.Tensor, outerA, outerB int) *tensor.Tensor {
 	rows, columns, inner := a.shape[outerA], b.Shape()[outerB], b.Shape()[1-outerB]
-	product, dense := allocate[T](rows, columns), widen[T](b)
+	product, dense, arithmetic := allocate[T](rows, columns), widen[T](b), fieldOf[T]()
 	for i, factor := range widen[T](a.values) {
 		target, k := product[int(a.index(i)[outerA])*columns:][:columns], int(a.index(i)[1-outerA])
 		if outerB == 0 {
-			for j := range target {
-				target[j] += unfusedProduct(factor, dense[j*inner+k])
-			}
-			continue
-		}
-		for j, value := range dense[k*columns:][:columns] {
-			target[j] += unfusedProduct(factor, value)
+			arithmetic.addScaled(target, factor, dense, k, inner)
+		} else {
+			arithmetic.addScaled(target, factor, dense, k*columns, 1)
 		}
 	}
 	return narrow(product, b.DType(), rows, columns)

@@ -32,11 +32,10 @@ type levels struct{ low, high float64 }
 func (l levels) steps() float64 { return l.high - l.low }
 
 func levelsOf(bits int, signed bool) levels {
-	count := math.Ldexp(1, bits)
-	if signed {
-		return levels{-count / 2, count/2 - 1}
+	if half := math.Ldexp(1, bits-1); signed {
+		return levels{-half, half - 1}
 	}
-	return levels{0, count - 1}
+	return levels{0, math.Ldexp(1, bits) - 1}
 }
 
 func levelsOfType(dtype tensor.DType) levels {

@@ -192,7 +192,7 @@ func resizeCubic(x expr, s stretch) expr {
 	return resample(x, s, 4, func(pixel int) footprint {
 		source := s.source(pixel)
 		f := footprint{first: floor32(source) - 1}
-		fraction := math.RoundToEven(float64(source-float32(floor32(source)))*steps) / steps
+		fraction := float64(math.RoundToEven(float64(source-float32(floor32(source)))*steps) / steps)
 		for tap := range 4 {
 			weight := float32(cubic(math.Abs(float64(tap-1)-fraction), sharpness))
 			if s.halfPixel && s.clamp(f.first+tap) != f.first+tap {

@@ -198,7 +198,7 @@ func (s *simplifier) gelu(v *ir.Value) *ir.Value {
 			continue
 		}
 		gain, argument := scaled(function.Args[0], nil, depth)
-		if slices.Equal(argument, []*ir.Value{x}) && near(gain, slope) && near(scale*height, 0.5) {
+		if slices.Equal(argument, []*ir.Value{x}) && near(gain, slope) && near(float64(scale*height), 0.5) {
 			return s.Apply(ir.Gelu, x)
 		}
 	}
