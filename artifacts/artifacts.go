@@ -2,16 +2,12 @@
 package artifacts
 
 import (
-	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"github.com/kiln-aot/kiln/internal/bundle"
-	"github.com/kiln-aot/kiln/internal/bytecode"
-	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/listing"
+	"github.com/kiln-aot/kiln/internal/page"
 )
 
 // Bundle is an open bundle. It is safe for concurrent use, Close aside.
@@ -54,58 +50,19 @@ func (b *Bundle) Close() error {
 	return b.stored.Close()
 }
 
-// Verify checks every byte of the bundle, for all of its targets.
+// Verify checks every byte of the bundle, and the schedule of each executable, for all of its targets.
 func (b *Bundle) Verify() error {
 	if b.closed {
 		return os.ErrClosed
 	}
-	return b.stored.Verify()
+	return listing.Verify(b.stored)
 }
 
-// Bytecode disassembles the program of each signature and shape set. The text is for people, and may change.
-func (b *Bundle) Bytecode() string {
-	var programs []string
-	for _, signature := range b.stored.Signatures {
-		for _, set := range signature.ShapeSets {
-			var inputs []string
-			for i, port := range signature.Inputs {
-				inputs = append(inputs, fmt.Sprintf("r%d %q %v", i, port.Key, set.Inputs[i]))
-			}
-			head := fmt.Sprintf("signature %q(%s)\n", signature.Key, strings.Join(inputs, ", "))
-			programs = append(programs, head+bytecode.Disassemble(&set.Program, b.stored.Operand))
-		}
+// WriteHTML writes a page about the bundle that needs no other file: its graph, sizes, kernels and arenas.
+func (b *Bundle) WriteHTML(w io.Writer, title string) error {
+	executables, err := b.executables("")
+	if err != nil {
+		return err
 	}
-	return strings.Join(programs, "\n")
-}
-
-// irSource matches the position by which an executable's IR names a node.
-var irSource = regexp.MustCompile(`@"\d+"`)
-
-// IR returns the optimised IR of each executable that has it, with the node names of the first cluster
-// that uses the executable. The text is for people, and may change.
-func (b *Bundle) IR() (string, error) {
-	if b.closed {
-		return "", os.ErrClosed
-	}
-	firstUse := map[bundle.Hash]*bundle.Cluster{}
-	for i := len(b.stored.Clusters) - 1; i >= 0; i-- {
-		firstUse[b.stored.Clusters[i].Hash] = &b.stored.Clusters[i]
-	}
-	var listings []string
-	for _, e := range b.stored.Executables {
-		text, err := b.stored.Bytes(e.IR)
-		if err != nil {
-			return "", diag.At(err, "executable %s", e.Hash.Short())
-		}
-		if cluster := firstUse[e.Hash]; cluster != nil && len(text) > 0 {
-			named := irSource.ReplaceAllStringFunc(string(text), func(source string) string {
-				if node, known := cluster.NodeOf(strings.Trim(source, `@"`)); known {
-					return "@" + strconv.Quote(node.Name)
-				}
-				return source
-			})
-			listings = append(listings, fmt.Sprintf("// executable %s for %s\n%s", e.Hash.Short(), e.Target, named))
-		}
-	}
-	return strings.Join(listings, "\n"), nil
+	return page.Write(w, title, b.stored, executables, b.Describe())
 }

@@ -44,11 +44,11 @@ func TestJSONHasNoNulls(t *testing.T) {
 
 func TestIRHasNodeNames(t *testing.T) {
 	b := load(t, bundletest.Sample("interp"))
-	text, err := b.IR()
+	text, err := b.IR("")
 	require.NoError(t, err)
 	assert.Contains(t, text, `%2 = add %0 %1 : i32[] @"add"`)
 	require.NoError(t, b.Close())
-	_, err = b.IR()
+	_, err = b.IR("")
 	require.ErrorIs(t, err, os.ErrClosed)
 	require.ErrorIs(t, b.Verify(), os.ErrClosed)
 }

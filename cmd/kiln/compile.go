@@ -3,12 +3,12 @@ package main
 import (
 	"io"
 	"os"
-	"strings"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-aot/kiln/compiler"
-	"github.com/kiln-aot/kiln/internal/atomicfile"
+	"github.com/kiln-aot/kiln/internal/depfile"
 	"github.com/kiln-aot/kiln/internal/hlo"
 )
 
@@ -78,6 +78,9 @@ func (f *compileFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if model.Version() != "" { // the folder changes when a new version appears in it
+		report.Files = append(report.Files, filepath.Clean(path))
+	}
 	return f.finish(cmd, report)
 }
 
@@ -86,26 +89,16 @@ func (f *compileFlags) finish(cmd *cobra.Command, report *compiler.Report) error
 	if f.timings {
 		printTimings(cmd.OutOrStdout(), report.Timings)
 	}
-	if f.depfile != "" {
-		return atomicfile.WriteBytes(f.depfile, depfile(f.output, report.Files))
+	if f.depfile == "" {
+		return nil
 	}
-	return nil
+	return depfile.Write(f.depfile, f.output, report.Files)
 }
 
 func sameFile(a, b string) bool {
 	first, errFirst := os.Stat(a)
 	second, errSecond := os.Stat(b)
 	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
-}
-
-// depfile returns a rule in the syntax that Make and Ninja share.
-func depfile(target string, sources []string) []byte {
-	escape := strings.NewReplacer(" ", `\ `, "#", `\#`, "$", "$$").Replace
-	rule := escape(target) + ":"
-	for _, source := range sources {
-		rule += " \\\n  " + escape(source)
-	}
-	return []byte(rule + "\n")
 }
 
 func printPasses(w io.Writer) {

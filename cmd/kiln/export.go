@@ -11,6 +11,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/diag"
 	"github.com/kiln-aot/kiln/internal/export"
+	"github.com/kiln-aot/kiln/internal/listing"
 )
 
 type exportFlags struct{ format, folder, name, target string }
@@ -64,7 +65,7 @@ func (f *exportFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *exportFlags) export(b *bundle.Bundle, path string) ([]string, error) {
-	if err := b.Verify(); err != nil {
+	if err := listing.Verify(b); err != nil {
 		return nil, err
 	}
 	if f.format == "go" {

@@ -49,10 +49,16 @@ func (f *modelFlags) open(cmd *cobra.Command, path string) (*savedmodel.Model, e
 		return nil, usagef("%s is a compiled bundle, but `kiln %s` needs a model", path, cmd.Name())
 	}
 	model, err := savedmodel.Open(path, f.options)
-	if err == nil && model.Version() != "" {
-		note(cmd, "using version "+model.Version()+", the newest in "+path)
+	if err == nil {
+		noteVersion(cmd, model.Version(), path)
 	}
 	return model, err
+}
+
+func noteVersion(cmd *cobra.Command, version, path string) {
+	if version != "" {
+		note(cmd, "using version "+version+", the newest in "+path)
+	}
 }
 
 // isBundle goes by the name too, so that a damaged or missing bundle is reported as one.

@@ -157,20 +157,39 @@ func printState(w io.Writer, d *artifacts.Description) {
 	tables.printSection(w, "Tables")
 }
 
+type sizeOfKind struct {
+	kind  string
+	bytes int64
+}
+
+func sizesByKind(s artifacts.Sizes) []sizeOfKind {
+	return []sizeOfKind{
+		{"weights", s.Weights}, {"code", s.Code}, {"constants", s.Constants}, {"variables", s.Variables},
+		{"tables", s.Tables}, {"IR", s.IR}, {"manifest", s.Manifest}, {"padding", s.Padding},
+	}
+}
+
 func printSizes(w io.Writer, s artifacts.Sizes) {
 	t := newTable()
-	add := func(kind string, size int64) {
-		if size > 0 {
-			t.add(kind, formatBytes(size), fmt.Sprintf("%.1f%%", 100*float64(size)/float64(s.File)))
+	for _, size := range sizesByKind(s) {
+		if size.bytes > 0 {
+			t.add(size.kind, formatBytes(size.bytes), fmt.Sprintf("%.1f%%", 100*float64(size.bytes)/float64(s.File)))
 		}
 	}
-	add("weights", s.Weights)
-	add("code", s.Code)
-	add("constants", s.Constants)
-	add("variables", s.Variables)
-	add("tables", s.Tables)
-	add("IR", s.IR)
-	add("manifest", s.Manifest)
-	add("padding", s.Padding)
 	t.printSection(w, "Sizes")
+}
+
+// printKernels gives each executable a table.
+func printKernels(w io.Writer, kernels []artifacts.Kernel) {
+	var t *table
+	for i, k := range kernels {
+		if k.Number == 0 {
+			t = newTable("#", "KERNEL", "OFFSET", "CODE", "LAUNCHES", "TASKS", "FLOPS", "TRAFFIC", "NODES")
+		}
+		t.add(k.Number, k.Name, fmt.Sprintf("%#x", k.Offset), formatBytes(k.CodeBytes), k.Launches, k.Tasks,
+			formatCount(float64(k.Flops)), formatBytes(k.Bytes), formatSome(k.Nodes, 1))
+		if i == len(kernels)-1 || kernels[i+1].Number == 0 {
+			t.printSection(w, fmt.Sprintf("Kernels of %s for %s", k.Executable[:shortHashLength], k.Target))
+		}
+	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -13,26 +12,57 @@ import (
 func printModel(w io.Writer, m *modelinfo.Model) {
 	head := newTable()
 	head.add("Model", m.Path)
-	if m.TensorFlowVersion != "" {
-		head.add("TensorFlow", m.TensorFlowVersion)
-	}
-	for _, tags := range m.TagSets {
-		text := strings.Join(tags, ",")
-		if len(m.TagSets) > 1 && slices.Equal(tags, m.Tags) {
-			text += " (shown; choose another with --tags)"
+	if len(m.TagSets) > 1 {
+		var sets []string
+		for _, tags := range m.TagSets {
+			sets = append(sets, strings.Join(tags, ","))
 		}
-		head.add("Tags", text)
+		head.add("Tag sets", strings.Join(sets, "; "))
 	}
-	for _, asset := range m.Assets {
+	for i, g := range m.Graphs {
+		if i > 0 {
+			head = newTable()
+			fmt.Fprintln(w)
+		}
+		printGraph(w, head, g)
+	}
+}
+
+// printGraph goes on with the table that heads it.
+func printGraph(w io.Writer, head *table, g *modelinfo.Graph) {
+	addIfSet := func(title, text string) {
+		if text != "" {
+			head.add(title, text)
+		}
+	}
+	addIfSet("Tags", strings.Join(g.Tags, ","))
+	addIfSet("TensorFlow", g.TensorFlowVersion)
+	addIfSet("Init op", g.InitOp)
+	for _, asset := range g.Assets {
 		head.add("Asset", asset)
 	}
 	head.print(w, "")
-	if len(m.Signatures) == 0 {
+	if g.Error != "" {
+		printFailure(w, "It cannot be read", g.Error)
+		return
+	}
+	if len(g.Signatures) == 0 {
 		fmt.Fprint(w, "\nIt has no signatures; name its inputs and outputs with --feed and --fetch.\n")
 	}
-	for _, signature := range m.Signatures {
+	for _, signature := range g.Signatures {
 		printModelSignature(w, signature)
 	}
+	functions := newTable()
+	for _, f := range g.Functions {
+		functions.add(fmt.Sprintf("%s(%s) -> %s", f.Name, strings.Join(f.Args, ", "), f.Returns))
+	}
+	functions.printSection(w, "Concrete functions")
+	fmt.Fprint(w, "\nThe whole graph\n")
+	printWrapped(w, "Ops", g.Ops)
+}
+
+func printFailure(w io.Writer, title, message string) {
+	fmt.Fprintf(w, "  %s:\n    %s\n", title, strings.ReplaceAll(printableLines(message), "\n", "\n    "))
 }
 
 func printModelSignature(w io.Writer, s modelinfo.Signature) {
@@ -48,6 +78,9 @@ func printModelSignature(w io.Writer, s modelinfo.Signature) {
 	for _, port := range s.Outputs {
 		ports.add("output", port.Name, formatSpec(port.Spec), port.Tensor)
 	}
+	for _, target := range s.Targets {
+		ports.add("runs", target)
+	}
 	ports.print(w, "  ")
 	printWrapped(w, "Ops in the file", commonestFirst(s.Ops))
 	if a := s.Analysis; a != nil {
@@ -61,7 +94,7 @@ func printModelSignature(w io.Writer, s modelinfo.Signature) {
 	}
 	// The table of unsupported ops already says all that their error would.
 	if s.Error != "" && (s.Analysis == nil || len(s.Analysis.Unsupported) == 0) {
-		fmt.Fprintf(w, "  It cannot be compiled:\n    %s\n", strings.ReplaceAll(printableLines(s.Error), "\n", "\n    "))
+		printFailure(w, "It cannot be compiled", s.Error)
 	}
 }
 

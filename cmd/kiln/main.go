@@ -43,7 +43,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(
 		newCompileCommand(), newRunCommand(), newBenchCommand(), withExtract(newInspectCommand()), newVerifyCommand(),
-		newExportCommand(), newClusterCommand(), newVersionCommand(),
+		newDiffCommand(), newExportCommand(), newClusterCommand(), newVersionCommand(),
 		newSnapshotCommand(), newReplayCommand(), newDebugCommand(),
 	)
 	root.SetGlobalNormalizationFunc(normalizeFlag)

@@ -21,8 +21,8 @@ func newVerifyCommand() *cobra.Command {
 	var f verifyFlags
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE",
-		Short: "Check every checksum and the bytecode of a bundle, without running it",
-		Long: "Check every checksum and the bytecode of a bundle, without running it.\n\n" +
+		Short: "Check every checksum, the bytecode and the schedules of a bundle, without running it",
+		Long: "Check every checksum, the bytecode and the schedules of a bundle, without running it.\n\n" +
 			"With --snapshot, also run it and check its answers.",
 		RunE: f.run,
 	}

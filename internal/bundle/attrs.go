@@ -18,6 +18,9 @@ func encodeSite(site row.Site) *bundlepb.Site {
 	}
 }
 
+// SiteSum is equal for two sites with the same op, attributes and output types.
+func SiteSum(site row.Site) Sum { return SumOf(diag.Must(encodeSite(site).MarshalVT())) }
+
 func decodeSite(site *bundlepb.Site) row.Site {
 	return row.Site{
 		Op: string(site.GetOp()), Attrs: decodeAttrs(site.GetAttrs()),

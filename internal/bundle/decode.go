@@ -127,9 +127,11 @@ func decodeCluster(c *bundlepb.Cluster) Cluster {
 		Nodes: convert(c.Nodes, func(n *bundlepb.Node) Node {
 			return Node{
 				Name: string(n.Name), Op: string(n.Op), Function: string(n.Function), Inputs: convertInts[int](n.Inputs),
+				Outputs: convert(n.Outputs, decodeSpec),
 			}
 		}),
-		Weights: map[string][]Blob{},
+		ResultNodes: convertInts[int](c.ResultNodes),
+		Weights:     map[string][]Blob{},
 	}
 	for _, weights := range c.Weights {
 		cluster.Weights[weights.Target] = convertInts[Blob](weights.Blobs)

@@ -124,8 +124,10 @@ func encodeCluster(c Cluster) *bundlepb.Cluster {
 		Nodes: convert(c.Nodes, func(n Node) *bundlepb.Node {
 			return &bundlepb.Node{
 				Name: []byte(n.Name), Op: []byte(n.Op), Function: []byte(n.Function), Inputs: convertInts[int32](n.Inputs),
+				Outputs: convert(n.Outputs, encodeSpec),
 			}
 		}),
+		ResultNodes: convertInts[int32](c.ResultNodes),
 		Weights: convert(slices.Sorted(maps.Keys(c.Weights)), func(target string) *bundlepb.Weights {
 			return &bundlepb.Weights{Target: target, Blobs: convertInts[uint32](c.Weights[target])}
 		}),

@@ -154,6 +154,7 @@ type Cluster struct {
 	// Args and Results are static, and as the graph sees them: row.IRType gives the executable's types.
 	Args, Results []tensor.Spec
 	Nodes         []Node
+	ResultNodes   []int             // for drawings: the position of the node behind each result, or -1; may be empty
 	Weights       map[string][]Blob // by target, in the order that device.Device.Load takes them
 }
 
@@ -162,7 +163,8 @@ type Node struct {
 	Name, Op, Function string
 	// Inputs are positions in the cluster's Nodes or, if negative, -1-i for its argument i.
 	// They serve drawings and messages only, so edges from elsewhere may be left out.
-	Inputs []int
+	Inputs  []int
+	Outputs []tensor.Spec // for drawings; may be empty
 }
 
 // Place describes the node for an error message.

@@ -141,6 +141,9 @@ func (b *Bundle) File() []byte { return b.file }
 // ManifestSize returns the bytes in the stored manifest.
 func (b *Bundle) ManifestSize() int { return len(b.file) - trailerSize - b.manifestOffset }
 
+// Sum identifies the whole bundle, since the manifest holds the sum of every blob.
+func (b *Bundle) Sum() Sum { return Sum(b.file[len(b.file)-trailerSize+16:]) }
+
 // BlobSize returns the length of one of the manifest's blobs, without reading it.
 func (b *Bundle) BlobSize(blob Blob) int { return extentOf(b.extents, blob).size }
 

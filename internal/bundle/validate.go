@@ -146,6 +146,9 @@ func (v *validator) cluster(c *Cluster) {
 		}
 	}
 	require(weighted == len(c.Weights), "it has weights for a target that is not one of the bundle's")
+	for _, position := range c.ResultNodes {
+		require(position >= -1 && position < len(c.Nodes), "a result comes from node %d, which it lacks", position)
+	}
 	each("node", c.Nodes, func(n *Node) {
 		for _, input := range n.Inputs {
 			require(input >= -len(c.Args) && input < len(c.Nodes), "its input %d refers to nothing", input)

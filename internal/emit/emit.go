@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
+	"strconv"
 	"time"
 
 	"github.com/kiln-aot/kiln/internal/backend"
@@ -163,8 +164,16 @@ func (e *emitter) cluster(n *graph.Node) int {
 		Hash: n.Cluster.Hash(), Args: specsOn(n.Inputs), Results: specsOn(n.Outs()), Weights: map[string][]bundle.Blob{},
 	}
 	for _, member := range n.Cluster.Nodes {
-		stored.Nodes = append(stored.Nodes,
-			bundle.Node{Name: member.Name, Op: member.Op, Function: member.Function, Inputs: member.From})
+		stored.Nodes = append(stored.Nodes, bundle.Node{
+			Name: member.Name, Op: member.Op, Function: member.Function, Inputs: member.From, Outputs: specsOn(member.Outs()),
+		})
+	}
+	for _, result := range n.Cluster.Func.Results {
+		position, err := strconv.Atoi(result.Source)
+		if err != nil {
+			position = -1
+		}
+		stored.ResultNodes = append(stored.ResultNodes, position)
 	}
 	e.clusters = append(e.clusters, n.Cluster)
 	return push(&e.manifest.Clusters, stored)

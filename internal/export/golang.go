@@ -16,6 +16,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/bundle"
 	"github.com/kiln-aot/kiln/internal/cudacode"
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -152,15 +153,10 @@ func widenAll(covers, specs []tensor.Spec, batched []bool) {
 	for i, spec := range specs {
 		cover := &covers[i]
 		if cover.DType == 0 {
-			*cover, cover.Shape = spec, slices.Clone(spec.Shape)
+			*cover = spec
 		}
-		if cover.UnknownRank || spec.UnknownRank || len(cover.Shape) != len(spec.Shape) {
-			cover.UnknownRank, cover.Shape = true, nil
-		}
-		for axis := range cover.Shape {
-			if cover.Shape[axis] != spec.Shape[axis] || axis == 0 && batched != nil && batched[i] {
-				cover.Shape[axis] = tensor.Unknown
-			}
+		if *cover = graph.Widen(*cover, spec); batched != nil && batched[i] && len(cover.Shape) > 0 {
+			cover.Shape[0] = tensor.Unknown
 		}
 	}
 }

@@ -4,6 +4,7 @@ package model
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -40,6 +41,7 @@ type Model struct {
 
 	Graph      *graph.Graph
 	Library    *tfimport.Library
+	Ops        []string     // sorted: those in the graph and in the functions that it can reach
 	Signatures []*Signature // sorted by key, without the init op's
 
 	// State is set up by running Restore, if it is not nil, with Checkpoint.Prefix fed to
@@ -92,6 +94,8 @@ func (m *Model) load(saved *tfpb.SavedModel, options Options) (err error) {
 	m.Library = diag.Must(tfimport.NewLibrary(meta.GetGraphDef(), meta.GetMetaInfoDef().GetStrippedOpList()))
 	m.Graph = diag.Must(tfimport.Graph(meta.GetGraphDef(), m.Library))
 
+	m.Ops = opsUsed(meta.GetGraphDef())
+
 	names := indexNames(m.Graph, m.Library)
 	if m.IsGraphDef || len(options.Feeds)+len(options.Fetches) > 0 {
 		m.Signatures = []*Signature{signatureOfGraph(m.Graph, names, options)}
@@ -107,6 +111,16 @@ func (m *Model) load(saved *tfpb.SavedModel, options Options) (err error) {
 		m.RestoreFilename = names.tensor(saver.GetFilenameTensorName(), "the restore op's file name")
 	}
 	return nil
+}
+
+// TagSetError says that a model lacks the tag set that was asked for.
+type TagSetError struct {
+	Wanted    []string
+	Available [][]string
+}
+
+func (e *TagSetError) Error() string {
+	return fmt.Sprintf("the model has no tag set %q", strings.Join(e.Wanted, ","))
 }
 
 func (m *Model) chooseTagSet(metas []*tfpb.MetaGraphDef, tags []string) *tfpb.MetaGraphDef {
@@ -129,7 +143,7 @@ func (m *Model) chooseTagSet(metas []*tfpb.MetaGraphDef, tags []string) *tfpb.Me
 	}
 	chosen := slices.IndexFunc(m.TagSets, func(set []string) bool { return slices.Equal(set, m.Tags) })
 	if chosen < 0 {
-		diag.Throw(diag.Errorf("the model has no tag set %q", strings.Join(m.Tags, ",")).
+		diag.Throw(diag.Errorf("%w", &TagSetError{Wanted: m.Tags, Available: m.TagSets}).
 			WithHint("give --tags one of %s", diag.List(spelled)))
 	}
 	return metas[chosen]

@@ -3,7 +3,9 @@ package modelinfo
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/kiln-aot/kiln/artifacts"
 	"github.com/kiln-aot/kiln/compiler"
@@ -14,13 +16,30 @@ import (
 
 // Model is the output of `kiln inspect MODEL --json`.
 type Model struct {
-	Path              string      `json:"path"`
-	Version           string      `json:"version,omitempty"` // the numbered folder that was chosen
-	TensorFlowVersion string      `json:"tensorflow_version,omitempty"`
-	TagSets           [][]string  `json:"tag_sets"`
+	Path    string     `json:"path"`
+	Version string     `json:"version,omitempty"` // the numbered folder that was chosen
+	TagSets [][]string `json:"tag_sets"`
+	Graphs  []*Graph   `json:"graphs"`
+}
+
+// Graph is one tag set of a SavedModel, or a GraphDef.
+type Graph struct {
 	Tags              []string    `json:"tags"`
+	TensorFlowVersion string      `json:"tensorflow_version,omitempty"`
+	InitOp            string      `json:"init_op,omitempty"`
 	Assets            []string    `json:"assets"`
 	Signatures        []Signature `json:"signatures"`
+	Ops               []string    `json:"ops"`
+	Functions         []Function  `json:"functions"`
+	Error             string      `json:"error,omitempty"` // why it can't be read
+}
+
+// Function is a model.Function.
+type Function struct {
+	Name     string   `json:"name"`
+	Concrete string   `json:"concrete"`
+	Args     []string `json:"args"`
+	Returns  string   `json:"returns"`
 }
 
 // Signature is one way to call the model.
@@ -29,6 +48,8 @@ type Signature struct {
 	Method  string `json:"method,omitempty"`
 	Inputs  []Port `json:"inputs"`
 	Outputs []Port `json:"outputs"`
+	// Targets are the nodes without a value that it runs.
+	Targets []string `json:"targets,omitempty"`
 	// Ops counts the nodes that it needs, and those of each function that they call.
 	Ops      map[string]int `json:"ops"`
 	Analysis *Analysis      `json:"analysis,omitempty"`
@@ -58,18 +79,81 @@ type OpUse struct {
 	Reason   string `json:"reason,omitempty"`
 }
 
-// Describe lists the given signatures, or all if there are none.
-func Describe(opened *savedmodel.Model, keys []string) (*Model, error) {
+// Request says what to describe.
+type Request struct {
+	Open    savedmodel.Options
+	Compile compiler.Options
+	Brief   bool // leaves out the analyses
+}
+
+// Describe covers every tag set, unless the request names tags, signatures or tensors. Then it covers
+// the one that compiling would take.
+func Describe(ctx context.Context, path string, request Request) (*Model, error) {
+	selects := len(request.Open.Tags)+len(request.Open.Feeds)+len(request.Open.Fetches)+
+		len(request.Compile.Signatures)+len(request.Compile.Shapes) > 0
+	described := &Model{Path: path}
+	err := described.add(ctx, path, request)
+	if missing, ok := errors.AsType[*model.TagSetError](err); ok && !selects {
+		described.TagSets, err = missing.Available, nil
+	}
+	if err != nil || selects {
+		return described, err
+	}
+	seen := map[string]bool{"": true} // there is no way to ask for the empty set
+	for _, g := range described.Graphs {
+		seen[strings.Join(g.Tags, ",")] = true
+	}
+	for _, tags := range described.TagSets {
+		if key := strings.Join(tags, ","); !seen[key] {
+			seen[key], request.Open.Tags = true, tags
+			if err := described.add(ctx, path, request); err != nil {
+				broken := newGraph(tags)
+				broken.Error, described.Graphs = err.Error(), append(described.Graphs, broken)
+			}
+		}
+	}
+	return described, ctx.Err()
+}
+
+func (m *Model) add(ctx context.Context, path string, request Request) error {
+	opened, err := savedmodel.Open(path, request.Open)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	m.Path, m.Version, m.TagSets = opened.Path(), opened.Version(), append([][]string{}, opened.TagSets()...)
+	g, err := describeGraph(opened, request.Compile.Signatures)
+	if err == nil && !request.Brief && len(g.Signatures) > 0 {
+		err = g.analyze(ctx, opened, request.Compile)
+	}
+	if err == nil {
+		m.Graphs = append(m.Graphs, g)
+	}
+	return err
+}
+
+func newGraph(tags []string) *Graph {
+	return &Graph{
+		Tags: append([]string{}, tags...), Assets: []string{}, Signatures: []Signature{},
+		Ops: []string{}, Functions: []Function{},
+	}
+}
+
+// describeGraph lists the given signatures, or all if there are none.
+func describeGraph(opened *savedmodel.Model, keys []string) (*Graph, error) {
 	m := model.Unwrap(opened)
 	for _, key := range keys {
 		if _, err := m.Signature(key); err != nil {
 			return nil, err
 		}
 	}
-	described := &Model{
-		Path: m.Path, Version: m.Version, TensorFlowVersion: m.TensorFlowVersion,
-		TagSets: append([][]string{}, m.TagSets...), Tags: append([]string{}, m.Tags...),
-		Assets: []string{}, Signatures: []Signature{},
+	described := newGraph(m.Tags)
+	described.TensorFlowVersion, described.Ops = m.TensorFlowVersion, append(described.Ops, m.Ops...)
+	if m.Init != nil {
+		described.InitOp = m.Init.Name
+	}
+	for _, function := range m.Functions() {
+		described.Functions = append(described.Functions, Function(function))
 	}
 	for _, asset := range m.Assets {
 		described.Assets = append(described.Assets, asset.Path)
@@ -83,6 +167,9 @@ func Describe(opened *savedmodel.Model, keys []string) (*Model, error) {
 			signature.Error = s.Err.Error()
 		} else {
 			signature.Inputs, signature.Outputs, signature.Ops = ports(s.Inputs), ports(s.Outputs), countOps(m, s)
+		}
+		for _, target := range s.Targets {
+			signature.Targets = append(signature.Targets, target.Name)
 		}
 		described.Signatures = append(described.Signatures, signature)
 	}
@@ -100,15 +187,15 @@ func ports(declared []model.Port) []Port {
 	return described
 }
 
-// Analyze adds what compiling each signature would do.
-func (m *Model) Analyze(ctx context.Context, opened *savedmodel.Model, options compiler.Options) error {
+// analyze adds what compiling each signature would do.
+func (g *Graph) analyze(ctx context.Context, opened *savedmodel.Model, options compiler.Options) error {
 	analyses, err := compiler.Analyze(ctx, opened, options)
 	if err != nil {
 		return err
 	}
 	byKey := map[string]*Signature{}
-	for i := range m.Signatures {
-		byKey[m.Signatures[i].Key] = &m.Signatures[i]
+	for i := range g.Signatures {
+		byKey[g.Signatures[i].Key] = &g.Signatures[i]
 	}
 	for _, a := range analyses {
 		if s := byKey[a.Signature]; s != nil {

@@ -566,10 +566,12 @@ func (*TensorInfo_CooSparse_) isTensorInfo_Encoding() {}
 func (*TensorInfo_CompositeTensor_) isTensorInfo_Encoding() {}
 
 type TypeSpecProto struct {
-	state         protoimpl.MessageState      `protogen:"open.v1"`
-	TypeSpecClass TypeSpecProto_TypeSpecClass `protobuf:"varint,1,opt,name=type_spec_class,json=typeSpecClass,proto3,enum=kiln.tf.TypeSpecProto_TypeSpecClass" json:"type_spec_class,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState      `protogen:"open.v1"`
+	TypeSpecClass     TypeSpecProto_TypeSpecClass `protobuf:"varint,1,opt,name=type_spec_class,json=typeSpecClass,proto3,enum=kiln.tf.TypeSpecProto_TypeSpecClass" json:"type_spec_class,omitempty"`
+	TypeState         *StructuredValue            `protobuf:"bytes,2,opt,name=type_state,json=typeState,proto3" json:"type_state,omitempty"`
+	TypeSpecClassName string                      `protobuf:"bytes,3,opt,name=type_spec_class_name,json=typeSpecClassName,proto3" json:"type_spec_class_name,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *TypeSpecProto) Reset() {
@@ -607,6 +609,20 @@ func (x *TypeSpecProto) GetTypeSpecClass() TypeSpecProto_TypeSpecClass {
 		return x.TypeSpecClass
 	}
 	return TypeSpecProto_UNKNOWN
+}
+
+func (x *TypeSpecProto) GetTypeState() *StructuredValue {
+	if x != nil {
+		return x.TypeState
+	}
+	return nil
+}
+
+func (x *TypeSpecProto) GetTypeSpecClassName() string {
+	if x != nil {
+		return x.TypeSpecClassName
+	}
+	return ""
 }
 
 // A file under assets/, and the tensor that takes its path.
@@ -719,9 +735,12 @@ type SavedObject struct {
 	state         protoimpl.MessageState   `protogen:"open.v1"`
 	Children      []*ObjectReference       `protobuf:"bytes,1,rep,name=children,proto3" json:"children,omitempty"`
 	SlotVariables []*SlotVariableReference `protobuf:"bytes,3,rep,name=slot_variables,json=slotVariables,proto3" json:"slot_variables,omitempty"`
-	Variable      *SavedVariable           `protobuf:"bytes,7,opt,name=variable,proto3" json:"variable,omitempty"` // set if the object is a variable
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// One of these is set if the object is of that kind.
+	Function             *SavedFunction             `protobuf:"bytes,6,opt,name=function,proto3" json:"function,omitempty"`
+	Variable             *SavedVariable             `protobuf:"bytes,7,opt,name=variable,proto3" json:"variable,omitempty"`
+	BareConcreteFunction *SavedBareConcreteFunction `protobuf:"bytes,8,opt,name=bare_concrete_function,json=bareConcreteFunction,proto3" json:"bare_concrete_function,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *SavedObject) Reset() {
@@ -768,11 +787,182 @@ func (x *SavedObject) GetSlotVariables() []*SlotVariableReference {
 	return nil
 }
 
+func (x *SavedObject) GetFunction() *SavedFunction {
+	if x != nil {
+		return x.Function
+	}
+	return nil
+}
+
 func (x *SavedObject) GetVariable() *SavedVariable {
 	if x != nil {
 		return x.Variable
 	}
 	return nil
+}
+
+func (x *SavedObject) GetBareConcreteFunction() *SavedBareConcreteFunction {
+	if x != nil {
+		return x.BareConcreteFunction
+	}
+	return nil
+}
+
+// A tf.function, with one concrete function for each time that it was traced.
+type SavedFunction struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	ConcreteFunctions []string               `protobuf:"bytes,1,rep,name=concrete_functions,json=concreteFunctions,proto3" json:"concrete_functions,omitempty"`
+	FunctionSpec      *FunctionSpec          `protobuf:"bytes,2,opt,name=function_spec,json=functionSpec,proto3" json:"function_spec,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *SavedFunction) Reset() {
+	*x = SavedFunction{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SavedFunction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SavedFunction) ProtoMessage() {}
+
+func (x *SavedFunction) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SavedFunction.ProtoReflect.Descriptor instead.
+func (*SavedFunction) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SavedFunction) GetConcreteFunctions() []string {
+	if x != nil {
+		return x.ConcreteFunctions
+	}
+	return nil
+}
+
+func (x *SavedFunction) GetFunctionSpec() *FunctionSpec {
+	if x != nil {
+		return x.FunctionSpec
+	}
+	return nil
+}
+
+type SavedBareConcreteFunction struct {
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	ConcreteFunctionName string                 `protobuf:"bytes,1,opt,name=concrete_function_name,json=concreteFunctionName,proto3" json:"concrete_function_name,omitempty"`
+	FunctionSpec         *FunctionSpec          `protobuf:"bytes,4,opt,name=function_spec,json=functionSpec,proto3" json:"function_spec,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *SavedBareConcreteFunction) Reset() {
+	*x = SavedBareConcreteFunction{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SavedBareConcreteFunction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SavedBareConcreteFunction) ProtoMessage() {}
+
+func (x *SavedBareConcreteFunction) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SavedBareConcreteFunction.ProtoReflect.Descriptor instead.
+func (*SavedBareConcreteFunction) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SavedBareConcreteFunction) GetConcreteFunctionName() string {
+	if x != nil {
+		return x.ConcreteFunctionName
+	}
+	return ""
+}
+
+func (x *SavedBareConcreteFunction) GetFunctionSpec() *FunctionSpec {
+	if x != nil {
+		return x.FunctionSpec
+	}
+	return nil
+}
+
+type FunctionSpec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Fullargspec   *StructuredValue       `protobuf:"bytes,1,opt,name=fullargspec,proto3" json:"fullargspec,omitempty"` // what Python's inspect.getfullargspec gives
+	IsMethod      bool                   `protobuf:"varint,2,opt,name=is_method,json=isMethod,proto3" json:"is_method,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FunctionSpec) Reset() {
+	*x = FunctionSpec{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FunctionSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FunctionSpec) ProtoMessage() {}
+
+func (x *FunctionSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FunctionSpec.ProtoReflect.Descriptor instead.
+func (*FunctionSpec) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FunctionSpec) GetFullargspec() *StructuredValue {
+	if x != nil {
+		return x.Fullargspec
+	}
+	return nil
+}
+
+func (x *FunctionSpec) GetIsMethod() bool {
+	if x != nil {
+		return x.IsMethod
+	}
+	return false
 }
 
 type SavedVariable struct {
@@ -786,7 +976,7 @@ type SavedVariable struct {
 
 func (x *SavedVariable) Reset() {
 	*x = SavedVariable{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[10]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +988,7 @@ func (x *SavedVariable) String() string {
 func (*SavedVariable) ProtoMessage() {}
 
 func (x *SavedVariable) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[10]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +1001,7 @@ func (x *SavedVariable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedVariable.ProtoReflect.Descriptor instead.
 func (*SavedVariable) Descriptor() ([]byte, []int) {
-	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{10}
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SavedVariable) GetDtype() DataType {
@@ -836,15 +1026,17 @@ func (x *SavedVariable) GetName() string {
 }
 
 type SavedConcreteFunction struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	BoundInputs   []int32                `protobuf:"varint,2,rep,packed,name=bound_inputs,json=boundInputs,proto3" json:"bound_inputs,omitempty"` // the objects that the function takes as its last parameters
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state                       protoimpl.MessageState `protogen:"open.v1"`
+	BoundInputs                 []int32                `protobuf:"varint,2,rep,packed,name=bound_inputs,json=boundInputs,proto3" json:"bound_inputs,omitempty"`                                           // the objects that the function takes as its last parameters
+	CanonicalizedInputSignature *StructuredValue       `protobuf:"bytes,3,opt,name=canonicalized_input_signature,json=canonicalizedInputSignature,proto3" json:"canonicalized_input_signature,omitempty"` // a pair of the positional and the keyword arguments
+	OutputSignature             *StructuredValue       `protobuf:"bytes,4,opt,name=output_signature,json=outputSignature,proto3" json:"output_signature,omitempty"`
+	unknownFields               protoimpl.UnknownFields
+	sizeCache                   protoimpl.SizeCache
 }
 
 func (x *SavedConcreteFunction) Reset() {
 	*x = SavedConcreteFunction{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[11]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +1048,7 @@ func (x *SavedConcreteFunction) String() string {
 func (*SavedConcreteFunction) ProtoMessage() {}
 
 func (x *SavedConcreteFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[11]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +1061,7 @@ func (x *SavedConcreteFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedConcreteFunction.ProtoReflect.Descriptor instead.
 func (*SavedConcreteFunction) Descriptor() ([]byte, []int) {
-	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{11}
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SavedConcreteFunction) GetBoundInputs() []int32 {
@@ -878,6 +1070,295 @@ func (x *SavedConcreteFunction) GetBoundInputs() []int32 {
 	}
 	return nil
 }
+
+func (x *SavedConcreteFunction) GetCanonicalizedInputSignature() *StructuredValue {
+	if x != nil {
+		return x.CanonicalizedInputSignature
+	}
+	return nil
+}
+
+func (x *SavedConcreteFunction) GetOutputSignature() *StructuredValue {
+	if x != nil {
+		return x.OutputSignature
+	}
+	return nil
+}
+
+// A Python value. The kinds that are left out here are shown as "?".
+type StructuredValue struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*StructuredValue_NoneValue
+	//	*StructuredValue_Float64Value
+	//	*StructuredValue_Int64Value
+	//	*StructuredValue_StringValue
+	//	*StructuredValue_BoolValue
+	//	*StructuredValue_TensorShapeValue
+	//	*StructuredValue_TensorDtypeValue
+	//	*StructuredValue_TensorSpecValue
+	//	*StructuredValue_TypeSpecValue
+	//	*StructuredValue_BoundedTensorSpecValue
+	//	*StructuredValue_ListValue
+	//	*StructuredValue_TupleValue
+	//	*StructuredValue_DictValue
+	//	*StructuredValue_NamedTupleValue
+	Kind          isStructuredValue_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue) Reset() {
+	*x = StructuredValue{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue) ProtoMessage() {}
+
+func (x *StructuredValue) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue.ProtoReflect.Descriptor instead.
+func (*StructuredValue) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *StructuredValue) GetKind() isStructuredValue_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetNoneValue() *StructuredValue_None {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_NoneValue); ok {
+			return x.NoneValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetFloat64Value() float64 {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_Float64Value); ok {
+			return x.Float64Value
+		}
+	}
+	return 0
+}
+
+func (x *StructuredValue) GetInt64Value() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_Int64Value); ok {
+			return x.Int64Value
+		}
+	}
+	return 0
+}
+
+func (x *StructuredValue) GetStringValue() string {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_StringValue); ok {
+			return x.StringValue
+		}
+	}
+	return ""
+}
+
+func (x *StructuredValue) GetBoolValue() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_BoolValue); ok {
+			return x.BoolValue
+		}
+	}
+	return false
+}
+
+func (x *StructuredValue) GetTensorShapeValue() *TensorShapeProto {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_TensorShapeValue); ok {
+			return x.TensorShapeValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetTensorDtypeValue() DataType {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_TensorDtypeValue); ok {
+			return x.TensorDtypeValue
+		}
+	}
+	return DataType_DT_INVALID
+}
+
+func (x *StructuredValue) GetTensorSpecValue() *StructuredValue_TensorSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_TensorSpecValue); ok {
+			return x.TensorSpecValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetTypeSpecValue() *TypeSpecProto {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_TypeSpecValue); ok {
+			return x.TypeSpecValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetBoundedTensorSpecValue() *StructuredValue_TensorSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_BoundedTensorSpecValue); ok {
+			return x.BoundedTensorSpecValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetListValue() *StructuredValue_Sequence {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_ListValue); ok {
+			return x.ListValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetTupleValue() *StructuredValue_Sequence {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_TupleValue); ok {
+			return x.TupleValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetDictValue() *StructuredValue_Dict {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_DictValue); ok {
+			return x.DictValue
+		}
+	}
+	return nil
+}
+
+func (x *StructuredValue) GetNamedTupleValue() *StructuredValue_NamedTuple {
+	if x != nil {
+		if x, ok := x.Kind.(*StructuredValue_NamedTupleValue); ok {
+			return x.NamedTupleValue
+		}
+	}
+	return nil
+}
+
+type isStructuredValue_Kind interface {
+	isStructuredValue_Kind()
+}
+
+type StructuredValue_NoneValue struct {
+	NoneValue *StructuredValue_None `protobuf:"bytes,1,opt,name=none_value,json=noneValue,proto3,oneof"`
+}
+
+type StructuredValue_Float64Value struct {
+	Float64Value float64 `protobuf:"fixed64,11,opt,name=float64_value,json=float64Value,proto3,oneof"`
+}
+
+type StructuredValue_Int64Value struct {
+	Int64Value int64 `protobuf:"zigzag64,12,opt,name=int64_value,json=int64Value,proto3,oneof"`
+}
+
+type StructuredValue_StringValue struct {
+	StringValue string `protobuf:"bytes,13,opt,name=string_value,json=stringValue,proto3,oneof"`
+}
+
+type StructuredValue_BoolValue struct {
+	BoolValue bool `protobuf:"varint,14,opt,name=bool_value,json=boolValue,proto3,oneof"`
+}
+
+type StructuredValue_TensorShapeValue struct {
+	TensorShapeValue *TensorShapeProto `protobuf:"bytes,31,opt,name=tensor_shape_value,json=tensorShapeValue,proto3,oneof"`
+}
+
+type StructuredValue_TensorDtypeValue struct {
+	TensorDtypeValue DataType `protobuf:"varint,32,opt,name=tensor_dtype_value,json=tensorDtypeValue,proto3,enum=kiln.tf.DataType,oneof"`
+}
+
+type StructuredValue_TensorSpecValue struct {
+	TensorSpecValue *StructuredValue_TensorSpec `protobuf:"bytes,33,opt,name=tensor_spec_value,json=tensorSpecValue,proto3,oneof"`
+}
+
+type StructuredValue_TypeSpecValue struct {
+	TypeSpecValue *TypeSpecProto `protobuf:"bytes,34,opt,name=type_spec_value,json=typeSpecValue,proto3,oneof"`
+}
+
+type StructuredValue_BoundedTensorSpecValue struct {
+	BoundedTensorSpecValue *StructuredValue_TensorSpec `protobuf:"bytes,35,opt,name=bounded_tensor_spec_value,json=boundedTensorSpecValue,proto3,oneof"`
+}
+
+type StructuredValue_ListValue struct {
+	ListValue *StructuredValue_Sequence `protobuf:"bytes,51,opt,name=list_value,json=listValue,proto3,oneof"`
+}
+
+type StructuredValue_TupleValue struct {
+	TupleValue *StructuredValue_Sequence `protobuf:"bytes,52,opt,name=tuple_value,json=tupleValue,proto3,oneof"`
+}
+
+type StructuredValue_DictValue struct {
+	DictValue *StructuredValue_Dict `protobuf:"bytes,53,opt,name=dict_value,json=dictValue,proto3,oneof"`
+}
+
+type StructuredValue_NamedTupleValue struct {
+	NamedTupleValue *StructuredValue_NamedTuple `protobuf:"bytes,54,opt,name=named_tuple_value,json=namedTupleValue,proto3,oneof"`
+}
+
+func (*StructuredValue_NoneValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_Float64Value) isStructuredValue_Kind() {}
+
+func (*StructuredValue_Int64Value) isStructuredValue_Kind() {}
+
+func (*StructuredValue_StringValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_BoolValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_TensorShapeValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_TensorDtypeValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_TensorSpecValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_TypeSpecValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_BoundedTensorSpecValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_ListValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_TupleValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_DictValue) isStructuredValue_Kind() {}
+
+func (*StructuredValue_NamedTupleValue) isStructuredValue_Kind() {}
 
 type MetaGraphDef_MetaInfoDef struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
@@ -890,7 +1371,7 @@ type MetaGraphDef_MetaInfoDef struct {
 
 func (x *MetaGraphDef_MetaInfoDef) Reset() {
 	*x = MetaGraphDef_MetaInfoDef{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[12]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1383,7 @@ func (x *MetaGraphDef_MetaInfoDef) String() string {
 func (*MetaGraphDef_MetaInfoDef) ProtoMessage() {}
 
 func (x *MetaGraphDef_MetaInfoDef) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[12]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1429,7 @@ type CollectionDef_NodeList struct {
 
 func (x *CollectionDef_NodeList) Reset() {
 	*x = CollectionDef_NodeList{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[15]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1441,7 @@ func (x *CollectionDef_NodeList) String() string {
 func (*CollectionDef_NodeList) ProtoMessage() {}
 
 func (x *CollectionDef_NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[15]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1473,7 @@ type CollectionDef_AnyList struct {
 
 func (x *CollectionDef_AnyList) Reset() {
 	*x = CollectionDef_AnyList{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[16]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1485,7 @@ func (x *CollectionDef_AnyList) String() string {
 func (*CollectionDef_AnyList) ProtoMessage() {}
 
 func (x *CollectionDef_AnyList) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[16]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1519,7 @@ type TensorInfo_CooSparse struct {
 
 func (x *TensorInfo_CooSparse) Reset() {
 	*x = TensorInfo_CooSparse{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[20]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1531,7 @@ func (x *TensorInfo_CooSparse) String() string {
 func (*TensorInfo_CooSparse) ProtoMessage() {}
 
 func (x *TensorInfo_CooSparse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[20]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1578,7 @@ type TensorInfo_CompositeTensor struct {
 
 func (x *TensorInfo_CompositeTensor) Reset() {
 	*x = TensorInfo_CompositeTensor{}
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[21]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1590,7 @@ func (x *TensorInfo_CompositeTensor) String() string {
 func (*TensorInfo_CompositeTensor) ProtoMessage() {}
 
 func (x *TensorInfo_CompositeTensor) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_tfpb_saved_model_proto_msgTypes[21]
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,6 +1618,294 @@ func (x *TensorInfo_CompositeTensor) GetComponents() []*TensorInfo {
 		return x.Components
 	}
 	return nil
+}
+
+type StructuredValue_None struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue_None) Reset() {
+	*x = StructuredValue_None{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue_None) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue_None) ProtoMessage() {}
+
+func (x *StructuredValue_None) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue_None.ProtoReflect.Descriptor instead.
+func (*StructuredValue_None) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15, 0}
+}
+
+type StructuredValue_Sequence struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        []*StructuredValue     `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue_Sequence) Reset() {
+	*x = StructuredValue_Sequence{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue_Sequence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue_Sequence) ProtoMessage() {}
+
+func (x *StructuredValue_Sequence) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue_Sequence.ProtoReflect.Descriptor instead.
+func (*StructuredValue_Sequence) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15, 1}
+}
+
+func (x *StructuredValue_Sequence) GetValues() []*StructuredValue {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type StructuredValue_Dict struct {
+	state         protoimpl.MessageState      `protogen:"open.v1"`
+	Fields        map[string]*StructuredValue `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue_Dict) Reset() {
+	*x = StructuredValue_Dict{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue_Dict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue_Dict) ProtoMessage() {}
+
+func (x *StructuredValue_Dict) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue_Dict.ProtoReflect.Descriptor instead.
+func (*StructuredValue_Dict) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15, 2}
+}
+
+func (x *StructuredValue_Dict) GetFields() map[string]*StructuredValue {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+type StructuredValue_Pair struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value         *StructuredValue       `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue_Pair) Reset() {
+	*x = StructuredValue_Pair{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue_Pair) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue_Pair) ProtoMessage() {}
+
+func (x *StructuredValue_Pair) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue_Pair.ProtoReflect.Descriptor instead.
+func (*StructuredValue_Pair) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15, 3}
+}
+
+func (x *StructuredValue_Pair) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *StructuredValue_Pair) GetValue() *StructuredValue {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+type StructuredValue_NamedTuple struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Name          string                  `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Values        []*StructuredValue_Pair `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue_NamedTuple) Reset() {
+	*x = StructuredValue_NamedTuple{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue_NamedTuple) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue_NamedTuple) ProtoMessage() {}
+
+func (x *StructuredValue_NamedTuple) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue_NamedTuple.ProtoReflect.Descriptor instead.
+func (*StructuredValue_NamedTuple) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15, 4}
+}
+
+func (x *StructuredValue_NamedTuple) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StructuredValue_NamedTuple) GetValues() []*StructuredValue_Pair {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type StructuredValue_TensorSpec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Shape         *TensorShapeProto      `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
+	Dtype         DataType               `protobuf:"varint,3,opt,name=dtype,proto3,enum=kiln.tf.DataType" json:"dtype,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StructuredValue_TensorSpec) Reset() {
+	*x = StructuredValue_TensorSpec{}
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StructuredValue_TensorSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StructuredValue_TensorSpec) ProtoMessage() {}
+
+func (x *StructuredValue_TensorSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_tfpb_saved_model_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StructuredValue_TensorSpec.ProtoReflect.Descriptor instead.
+func (*StructuredValue_TensorSpec) Descriptor() ([]byte, []int) {
+	return file_internal_tfpb_saved_model_proto_rawDescGZIP(), []int{15, 5}
+}
+
+func (x *StructuredValue_TensorSpec) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StructuredValue_TensorSpec) GetShape() *TensorShapeProto {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *StructuredValue_TensorSpec) GetDtype() DataType {
+	if x != nil {
+		return x.Dtype
+	}
+	return DataType_DT_INVALID
 }
 
 var File_internal_tfpb_saved_model_proto protoreflect.FileDescriptor
@@ -1211,9 +1980,12 @@ const file_internal_tfpb_saved_model_proto_rawDesc = "" +
 	"components\x18\x02 \x03(\v2\x13.kiln.tf.TensorInfoR\n" +
 	"componentsB\n" +
 	"\n" +
-	"\bencoding\"\x92\x03\n" +
+	"\bencoding\"\xfc\x03\n" +
 	"\rTypeSpecProto\x12L\n" +
-	"\x0ftype_spec_class\x18\x01 \x01(\x0e2$.kiln.tf.TypeSpecProto.TypeSpecClassR\rtypeSpecClass\"\xb2\x02\n" +
+	"\x0ftype_spec_class\x18\x01 \x01(\x0e2$.kiln.tf.TypeSpecProto.TypeSpecClassR\rtypeSpecClass\x127\n" +
+	"\n" +
+	"type_state\x18\x02 \x01(\v2\x18.kiln.tf.StructuredValueR\ttypeState\x12/\n" +
+	"\x14type_spec_class_name\x18\x03 \x01(\tR\x11typeSpecClassName\"\xb2\x02\n" +
 	"\rTypeSpecClass\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\x16\n" +
 	"\x12SPARSE_TENSOR_SPEC\x10\x01\x12\x17\n" +
@@ -1238,17 +2010,72 @@ const file_internal_tfpb_saved_model_proto_rawDesc = "" +
 	"\x12concrete_functions\x18\x02 \x03(\v20.kiln.tf.SavedObjectGraph.ConcreteFunctionsEntryR\x11concreteFunctions\x1ad\n" +
 	"\x16ConcreteFunctionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x124\n" +
-	"\x05value\x18\x02 \x01(\v2\x1e.kiln.tf.SavedConcreteFunctionR\x05value:\x028\x01\"\xbe\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1e.kiln.tf.SavedConcreteFunctionR\x05value:\x028\x01\"\xcc\x02\n" +
 	"\vSavedObject\x124\n" +
 	"\bchildren\x18\x01 \x03(\v2\x18.kiln.tf.ObjectReferenceR\bchildren\x12E\n" +
 	"\x0eslot_variables\x18\x03 \x03(\v2\x1e.kiln.tf.SlotVariableReferenceR\rslotVariables\x122\n" +
-	"\bvariable\x18\a \x01(\v2\x16.kiln.tf.SavedVariableR\bvariable\"}\n" +
+	"\bfunction\x18\x06 \x01(\v2\x16.kiln.tf.SavedFunctionR\bfunction\x122\n" +
+	"\bvariable\x18\a \x01(\v2\x16.kiln.tf.SavedVariableR\bvariable\x12X\n" +
+	"\x16bare_concrete_function\x18\b \x01(\v2\".kiln.tf.SavedBareConcreteFunctionR\x14bareConcreteFunction\"z\n" +
+	"\rSavedFunction\x12-\n" +
+	"\x12concrete_functions\x18\x01 \x03(\tR\x11concreteFunctions\x12:\n" +
+	"\rfunction_spec\x18\x02 \x01(\v2\x15.kiln.tf.FunctionSpecR\ffunctionSpec\"\x8d\x01\n" +
+	"\x19SavedBareConcreteFunction\x124\n" +
+	"\x16concrete_function_name\x18\x01 \x01(\tR\x14concreteFunctionName\x12:\n" +
+	"\rfunction_spec\x18\x04 \x01(\v2\x15.kiln.tf.FunctionSpecR\ffunctionSpec\"g\n" +
+	"\fFunctionSpec\x12:\n" +
+	"\vfullargspec\x18\x01 \x01(\v2\x18.kiln.tf.StructuredValueR\vfullargspec\x12\x1b\n" +
+	"\tis_method\x18\x02 \x01(\bR\bisMethod\"}\n" +
 	"\rSavedVariable\x12'\n" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x11.kiln.tf.DataTypeR\x05dtype\x12/\n" +
 	"\x05shape\x18\x02 \x01(\v2\x19.kiln.tf.TensorShapeProtoR\x05shape\x12\x12\n" +
-	"\x04name\x18\x06 \x01(\tR\x04name\":\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\"\xdd\x01\n" +
 	"\x15SavedConcreteFunction\x12!\n" +
-	"\fbound_inputs\x18\x02 \x03(\x05R\vboundInputsB(Z&github.com/kiln-aot/kiln/internal/tfpbb\x06proto3"
+	"\fbound_inputs\x18\x02 \x03(\x05R\vboundInputs\x12\\\n" +
+	"\x1dcanonicalized_input_signature\x18\x03 \x01(\v2\x18.kiln.tf.StructuredValueR\x1bcanonicalizedInputSignature\x12C\n" +
+	"\x10output_signature\x18\x04 \x01(\v2\x18.kiln.tf.StructuredValueR\x0foutputSignature\"\x91\v\n" +
+	"\x0fStructuredValue\x12>\n" +
+	"\n" +
+	"none_value\x18\x01 \x01(\v2\x1d.kiln.tf.StructuredValue.NoneH\x00R\tnoneValue\x12%\n" +
+	"\rfloat64_value\x18\v \x01(\x01H\x00R\ffloat64Value\x12!\n" +
+	"\vint64_value\x18\f \x01(\x12H\x00R\n" +
+	"int64Value\x12#\n" +
+	"\fstring_value\x18\r \x01(\tH\x00R\vstringValue\x12\x1f\n" +
+	"\n" +
+	"bool_value\x18\x0e \x01(\bH\x00R\tboolValue\x12I\n" +
+	"\x12tensor_shape_value\x18\x1f \x01(\v2\x19.kiln.tf.TensorShapeProtoH\x00R\x10tensorShapeValue\x12A\n" +
+	"\x12tensor_dtype_value\x18  \x01(\x0e2\x11.kiln.tf.DataTypeH\x00R\x10tensorDtypeValue\x12Q\n" +
+	"\x11tensor_spec_value\x18! \x01(\v2#.kiln.tf.StructuredValue.TensorSpecH\x00R\x0ftensorSpecValue\x12@\n" +
+	"\x0ftype_spec_value\x18\" \x01(\v2\x16.kiln.tf.TypeSpecProtoH\x00R\rtypeSpecValue\x12`\n" +
+	"\x19bounded_tensor_spec_value\x18# \x01(\v2#.kiln.tf.StructuredValue.TensorSpecH\x00R\x16boundedTensorSpecValue\x12B\n" +
+	"\n" +
+	"list_value\x183 \x01(\v2!.kiln.tf.StructuredValue.SequenceH\x00R\tlistValue\x12D\n" +
+	"\vtuple_value\x184 \x01(\v2!.kiln.tf.StructuredValue.SequenceH\x00R\n" +
+	"tupleValue\x12>\n" +
+	"\n" +
+	"dict_value\x185 \x01(\v2\x1d.kiln.tf.StructuredValue.DictH\x00R\tdictValue\x12Q\n" +
+	"\x11named_tuple_value\x186 \x01(\v2#.kiln.tf.StructuredValue.NamedTupleH\x00R\x0fnamedTupleValue\x1a\x06\n" +
+	"\x04None\x1a<\n" +
+	"\bSequence\x120\n" +
+	"\x06values\x18\x01 \x03(\v2\x18.kiln.tf.StructuredValueR\x06values\x1a\x9e\x01\n" +
+	"\x04Dict\x12A\n" +
+	"\x06fields\x18\x01 \x03(\v2).kiln.tf.StructuredValue.Dict.FieldsEntryR\x06fields\x1aS\n" +
+	"\vFieldsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.kiln.tf.StructuredValueR\x05value:\x028\x01\x1aH\n" +
+	"\x04Pair\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.kiln.tf.StructuredValueR\x05value\x1aW\n" +
+	"\n" +
+	"NamedTuple\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
+	"\x06values\x18\x02 \x03(\v2\x1d.kiln.tf.StructuredValue.PairR\x06values\x1az\n" +
+	"\n" +
+	"TensorSpec\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
+	"\x05shape\x18\x02 \x01(\v2\x19.kiln.tf.TensorShapeProtoR\x05shape\x12'\n" +
+	"\x05dtype\x18\x03 \x01(\x0e2\x11.kiln.tf.DataTypeR\x05dtypeB\x06\n" +
+	"\x04kindB(Z&github.com/kiln-aot/kiln/internal/tfpbb\x06proto3"
 
 var (
 	file_internal_tfpb_saved_model_proto_rawDescOnce sync.Once
@@ -1263,7 +2090,7 @@ func file_internal_tfpb_saved_model_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_tfpb_saved_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_internal_tfpb_saved_model_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_internal_tfpb_saved_model_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_internal_tfpb_saved_model_proto_goTypes = []any{
 	(TypeSpecProto_TypeSpecClass)(0),   // 0: kiln.tf.TypeSpecProto.TypeSpecClass
 	(*SavedModel)(nil),                 // 1: kiln.tf.SavedModel
@@ -1276,70 +2103,106 @@ var file_internal_tfpb_saved_model_proto_goTypes = []any{
 	(*AssetFileDef)(nil),               // 8: kiln.tf.AssetFileDef
 	(*SavedObjectGraph)(nil),           // 9: kiln.tf.SavedObjectGraph
 	(*SavedObject)(nil),                // 10: kiln.tf.SavedObject
-	(*SavedVariable)(nil),              // 11: kiln.tf.SavedVariable
-	(*SavedConcreteFunction)(nil),      // 12: kiln.tf.SavedConcreteFunction
-	(*MetaGraphDef_MetaInfoDef)(nil),   // 13: kiln.tf.MetaGraphDef.MetaInfoDef
-	nil,                                // 14: kiln.tf.MetaGraphDef.CollectionDefEntry
-	nil,                                // 15: kiln.tf.MetaGraphDef.SignatureDefEntry
-	(*CollectionDef_NodeList)(nil),     // 16: kiln.tf.CollectionDef.NodeList
-	(*CollectionDef_AnyList)(nil),      // 17: kiln.tf.CollectionDef.AnyList
-	nil,                                // 18: kiln.tf.SignatureDef.InputsEntry
-	nil,                                // 19: kiln.tf.SignatureDef.OutputsEntry
-	nil,                                // 20: kiln.tf.SignatureDef.DefaultsEntry
-	(*TensorInfo_CooSparse)(nil),       // 21: kiln.tf.TensorInfo.CooSparse
-	(*TensorInfo_CompositeTensor)(nil), // 22: kiln.tf.TensorInfo.CompositeTensor
-	nil,                                // 23: kiln.tf.SavedObjectGraph.ConcreteFunctionsEntry
-	(*GraphDef)(nil),                   // 24: kiln.tf.GraphDef
-	(DataType)(0),                      // 25: kiln.tf.DataType
-	(*TensorShapeProto)(nil),           // 26: kiln.tf.TensorShapeProto
-	(*ObjectReference)(nil),            // 27: kiln.tf.ObjectReference
-	(*SlotVariableReference)(nil),      // 28: kiln.tf.SlotVariableReference
-	(*OpList)(nil),                     // 29: kiln.tf.OpList
-	(*anypb.Any)(nil),                  // 30: google.protobuf.Any
-	(*TensorProto)(nil),                // 31: kiln.tf.TensorProto
+	(*SavedFunction)(nil),              // 11: kiln.tf.SavedFunction
+	(*SavedBareConcreteFunction)(nil),  // 12: kiln.tf.SavedBareConcreteFunction
+	(*FunctionSpec)(nil),               // 13: kiln.tf.FunctionSpec
+	(*SavedVariable)(nil),              // 14: kiln.tf.SavedVariable
+	(*SavedConcreteFunction)(nil),      // 15: kiln.tf.SavedConcreteFunction
+	(*StructuredValue)(nil),            // 16: kiln.tf.StructuredValue
+	(*MetaGraphDef_MetaInfoDef)(nil),   // 17: kiln.tf.MetaGraphDef.MetaInfoDef
+	nil,                                // 18: kiln.tf.MetaGraphDef.CollectionDefEntry
+	nil,                                // 19: kiln.tf.MetaGraphDef.SignatureDefEntry
+	(*CollectionDef_NodeList)(nil),     // 20: kiln.tf.CollectionDef.NodeList
+	(*CollectionDef_AnyList)(nil),      // 21: kiln.tf.CollectionDef.AnyList
+	nil,                                // 22: kiln.tf.SignatureDef.InputsEntry
+	nil,                                // 23: kiln.tf.SignatureDef.OutputsEntry
+	nil,                                // 24: kiln.tf.SignatureDef.DefaultsEntry
+	(*TensorInfo_CooSparse)(nil),       // 25: kiln.tf.TensorInfo.CooSparse
+	(*TensorInfo_CompositeTensor)(nil), // 26: kiln.tf.TensorInfo.CompositeTensor
+	nil,                                // 27: kiln.tf.SavedObjectGraph.ConcreteFunctionsEntry
+	(*StructuredValue_None)(nil),       // 28: kiln.tf.StructuredValue.None
+	(*StructuredValue_Sequence)(nil),   // 29: kiln.tf.StructuredValue.Sequence
+	(*StructuredValue_Dict)(nil),       // 30: kiln.tf.StructuredValue.Dict
+	(*StructuredValue_Pair)(nil),       // 31: kiln.tf.StructuredValue.Pair
+	(*StructuredValue_NamedTuple)(nil), // 32: kiln.tf.StructuredValue.NamedTuple
+	(*StructuredValue_TensorSpec)(nil), // 33: kiln.tf.StructuredValue.TensorSpec
+	nil,                                // 34: kiln.tf.StructuredValue.Dict.FieldsEntry
+	(*GraphDef)(nil),                   // 35: kiln.tf.GraphDef
+	(DataType)(0),                      // 36: kiln.tf.DataType
+	(*TensorShapeProto)(nil),           // 37: kiln.tf.TensorShapeProto
+	(*ObjectReference)(nil),            // 38: kiln.tf.ObjectReference
+	(*SlotVariableReference)(nil),      // 39: kiln.tf.SlotVariableReference
+	(*OpList)(nil),                     // 40: kiln.tf.OpList
+	(*anypb.Any)(nil),                  // 41: google.protobuf.Any
+	(*TensorProto)(nil),                // 42: kiln.tf.TensorProto
 }
 var file_internal_tfpb_saved_model_proto_depIdxs = []int32{
 	2,  // 0: kiln.tf.SavedModel.meta_graphs:type_name -> kiln.tf.MetaGraphDef
-	13, // 1: kiln.tf.MetaGraphDef.meta_info_def:type_name -> kiln.tf.MetaGraphDef.MetaInfoDef
-	24, // 2: kiln.tf.MetaGraphDef.graph_def:type_name -> kiln.tf.GraphDef
+	17, // 1: kiln.tf.MetaGraphDef.meta_info_def:type_name -> kiln.tf.MetaGraphDef.MetaInfoDef
+	35, // 2: kiln.tf.MetaGraphDef.graph_def:type_name -> kiln.tf.GraphDef
 	3,  // 3: kiln.tf.MetaGraphDef.saver_def:type_name -> kiln.tf.SaverDef
-	14, // 4: kiln.tf.MetaGraphDef.collection_def:type_name -> kiln.tf.MetaGraphDef.CollectionDefEntry
-	15, // 5: kiln.tf.MetaGraphDef.signature_def:type_name -> kiln.tf.MetaGraphDef.SignatureDefEntry
+	18, // 4: kiln.tf.MetaGraphDef.collection_def:type_name -> kiln.tf.MetaGraphDef.CollectionDefEntry
+	19, // 5: kiln.tf.MetaGraphDef.signature_def:type_name -> kiln.tf.MetaGraphDef.SignatureDefEntry
 	8,  // 6: kiln.tf.MetaGraphDef.asset_file_def:type_name -> kiln.tf.AssetFileDef
 	9,  // 7: kiln.tf.MetaGraphDef.object_graph_def:type_name -> kiln.tf.SavedObjectGraph
-	16, // 8: kiln.tf.CollectionDef.node_list:type_name -> kiln.tf.CollectionDef.NodeList
-	17, // 9: kiln.tf.CollectionDef.any_list:type_name -> kiln.tf.CollectionDef.AnyList
-	18, // 10: kiln.tf.SignatureDef.inputs:type_name -> kiln.tf.SignatureDef.InputsEntry
-	19, // 11: kiln.tf.SignatureDef.outputs:type_name -> kiln.tf.SignatureDef.OutputsEntry
-	20, // 12: kiln.tf.SignatureDef.defaults:type_name -> kiln.tf.SignatureDef.DefaultsEntry
-	21, // 13: kiln.tf.TensorInfo.coo_sparse:type_name -> kiln.tf.TensorInfo.CooSparse
-	22, // 14: kiln.tf.TensorInfo.composite_tensor:type_name -> kiln.tf.TensorInfo.CompositeTensor
-	25, // 15: kiln.tf.TensorInfo.dtype:type_name -> kiln.tf.DataType
-	26, // 16: kiln.tf.TensorInfo.tensor_shape:type_name -> kiln.tf.TensorShapeProto
+	20, // 8: kiln.tf.CollectionDef.node_list:type_name -> kiln.tf.CollectionDef.NodeList
+	21, // 9: kiln.tf.CollectionDef.any_list:type_name -> kiln.tf.CollectionDef.AnyList
+	22, // 10: kiln.tf.SignatureDef.inputs:type_name -> kiln.tf.SignatureDef.InputsEntry
+	23, // 11: kiln.tf.SignatureDef.outputs:type_name -> kiln.tf.SignatureDef.OutputsEntry
+	24, // 12: kiln.tf.SignatureDef.defaults:type_name -> kiln.tf.SignatureDef.DefaultsEntry
+	25, // 13: kiln.tf.TensorInfo.coo_sparse:type_name -> kiln.tf.TensorInfo.CooSparse
+	26, // 14: kiln.tf.TensorInfo.composite_tensor:type_name -> kiln.tf.TensorInfo.CompositeTensor
+	36, // 15: kiln.tf.TensorInfo.dtype:type_name -> kiln.tf.DataType
+	37, // 16: kiln.tf.TensorInfo.tensor_shape:type_name -> kiln.tf.TensorShapeProto
 	0,  // 17: kiln.tf.TypeSpecProto.type_spec_class:type_name -> kiln.tf.TypeSpecProto.TypeSpecClass
-	6,  // 18: kiln.tf.AssetFileDef.tensor_info:type_name -> kiln.tf.TensorInfo
-	10, // 19: kiln.tf.SavedObjectGraph.nodes:type_name -> kiln.tf.SavedObject
-	23, // 20: kiln.tf.SavedObjectGraph.concrete_functions:type_name -> kiln.tf.SavedObjectGraph.ConcreteFunctionsEntry
-	27, // 21: kiln.tf.SavedObject.children:type_name -> kiln.tf.ObjectReference
-	28, // 22: kiln.tf.SavedObject.slot_variables:type_name -> kiln.tf.SlotVariableReference
-	11, // 23: kiln.tf.SavedObject.variable:type_name -> kiln.tf.SavedVariable
-	25, // 24: kiln.tf.SavedVariable.dtype:type_name -> kiln.tf.DataType
-	26, // 25: kiln.tf.SavedVariable.shape:type_name -> kiln.tf.TensorShapeProto
-	29, // 26: kiln.tf.MetaGraphDef.MetaInfoDef.stripped_op_list:type_name -> kiln.tf.OpList
-	4,  // 27: kiln.tf.MetaGraphDef.CollectionDefEntry.value:type_name -> kiln.tf.CollectionDef
-	5,  // 28: kiln.tf.MetaGraphDef.SignatureDefEntry.value:type_name -> kiln.tf.SignatureDef
-	30, // 29: kiln.tf.CollectionDef.AnyList.value:type_name -> google.protobuf.Any
-	6,  // 30: kiln.tf.SignatureDef.InputsEntry.value:type_name -> kiln.tf.TensorInfo
-	6,  // 31: kiln.tf.SignatureDef.OutputsEntry.value:type_name -> kiln.tf.TensorInfo
-	31, // 32: kiln.tf.SignatureDef.DefaultsEntry.value:type_name -> kiln.tf.TensorProto
-	7,  // 33: kiln.tf.TensorInfo.CompositeTensor.type_spec:type_name -> kiln.tf.TypeSpecProto
-	6,  // 34: kiln.tf.TensorInfo.CompositeTensor.components:type_name -> kiln.tf.TensorInfo
-	12, // 35: kiln.tf.SavedObjectGraph.ConcreteFunctionsEntry.value:type_name -> kiln.tf.SavedConcreteFunction
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	16, // 18: kiln.tf.TypeSpecProto.type_state:type_name -> kiln.tf.StructuredValue
+	6,  // 19: kiln.tf.AssetFileDef.tensor_info:type_name -> kiln.tf.TensorInfo
+	10, // 20: kiln.tf.SavedObjectGraph.nodes:type_name -> kiln.tf.SavedObject
+	27, // 21: kiln.tf.SavedObjectGraph.concrete_functions:type_name -> kiln.tf.SavedObjectGraph.ConcreteFunctionsEntry
+	38, // 22: kiln.tf.SavedObject.children:type_name -> kiln.tf.ObjectReference
+	39, // 23: kiln.tf.SavedObject.slot_variables:type_name -> kiln.tf.SlotVariableReference
+	11, // 24: kiln.tf.SavedObject.function:type_name -> kiln.tf.SavedFunction
+	14, // 25: kiln.tf.SavedObject.variable:type_name -> kiln.tf.SavedVariable
+	12, // 26: kiln.tf.SavedObject.bare_concrete_function:type_name -> kiln.tf.SavedBareConcreteFunction
+	13, // 27: kiln.tf.SavedFunction.function_spec:type_name -> kiln.tf.FunctionSpec
+	13, // 28: kiln.tf.SavedBareConcreteFunction.function_spec:type_name -> kiln.tf.FunctionSpec
+	16, // 29: kiln.tf.FunctionSpec.fullargspec:type_name -> kiln.tf.StructuredValue
+	36, // 30: kiln.tf.SavedVariable.dtype:type_name -> kiln.tf.DataType
+	37, // 31: kiln.tf.SavedVariable.shape:type_name -> kiln.tf.TensorShapeProto
+	16, // 32: kiln.tf.SavedConcreteFunction.canonicalized_input_signature:type_name -> kiln.tf.StructuredValue
+	16, // 33: kiln.tf.SavedConcreteFunction.output_signature:type_name -> kiln.tf.StructuredValue
+	28, // 34: kiln.tf.StructuredValue.none_value:type_name -> kiln.tf.StructuredValue.None
+	37, // 35: kiln.tf.StructuredValue.tensor_shape_value:type_name -> kiln.tf.TensorShapeProto
+	36, // 36: kiln.tf.StructuredValue.tensor_dtype_value:type_name -> kiln.tf.DataType
+	33, // 37: kiln.tf.StructuredValue.tensor_spec_value:type_name -> kiln.tf.StructuredValue.TensorSpec
+	7,  // 38: kiln.tf.StructuredValue.type_spec_value:type_name -> kiln.tf.TypeSpecProto
+	33, // 39: kiln.tf.StructuredValue.bounded_tensor_spec_value:type_name -> kiln.tf.StructuredValue.TensorSpec
+	29, // 40: kiln.tf.StructuredValue.list_value:type_name -> kiln.tf.StructuredValue.Sequence
+	29, // 41: kiln.tf.StructuredValue.tuple_value:type_name -> kiln.tf.StructuredValue.Sequence
+	30, // 42: kiln.tf.StructuredValue.dict_value:type_name -> kiln.tf.StructuredValue.Dict
+	32, // 43: kiln.tf.StructuredValue.named_tuple_value:type_name -> kiln.tf.StructuredValue.NamedTuple
+	40, // 44: kiln.tf.MetaGraphDef.MetaInfoDef.stripped_op_list:type_name -> kiln.tf.OpList
+	4,  // 45: kiln.tf.MetaGraphDef.CollectionDefEntry.value:type_name -> kiln.tf.CollectionDef
+	5,  // 46: kiln.tf.MetaGraphDef.SignatureDefEntry.value:type_name -> kiln.tf.SignatureDef
+	41, // 47: kiln.tf.CollectionDef.AnyList.value:type_name -> google.protobuf.Any
+	6,  // 48: kiln.tf.SignatureDef.InputsEntry.value:type_name -> kiln.tf.TensorInfo
+	6,  // 49: kiln.tf.SignatureDef.OutputsEntry.value:type_name -> kiln.tf.TensorInfo
+	42, // 50: kiln.tf.SignatureDef.DefaultsEntry.value:type_name -> kiln.tf.TensorProto
+	7,  // 51: kiln.tf.TensorInfo.CompositeTensor.type_spec:type_name -> kiln.tf.TypeSpecProto
+	6,  // 52: kiln.tf.TensorInfo.CompositeTensor.components:type_name -> kiln.tf.TensorInfo
+	15, // 53: kiln.tf.SavedObjectGraph.ConcreteFunctionsEntry.value:type_name -> kiln.tf.SavedConcreteFunction
+	16, // 54: kiln.tf.StructuredValue.Sequence.values:type_name -> kiln.tf.StructuredValue
+	34, // 55: kiln.tf.StructuredValue.Dict.fields:type_name -> kiln.tf.StructuredValue.Dict.FieldsEntry
+	16, // 56: kiln.tf.StructuredValue.Pair.value:type_name -> kiln.tf.StructuredValue
+	31, // 57: kiln.tf.StructuredValue.NamedTuple.values:type_name -> kiln.tf.StructuredValue.Pair
+	37, // 58: kiln.tf.StructuredValue.TensorSpec.shape:type_name -> kiln.tf.TensorShapeProto
+	36, // 59: kiln.tf.StructuredValue.TensorSpec.dtype:type_name -> kiln.tf.DataType
+	16, // 60: kiln.tf.StructuredValue.Dict.FieldsEntry.value:type_name -> kiln.tf.StructuredValue
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_internal_tfpb_saved_model_proto_init() }
@@ -1359,13 +2222,29 @@ func file_internal_tfpb_saved_model_proto_init() {
 		(*TensorInfo_CooSparse_)(nil),
 		(*TensorInfo_CompositeTensor_)(nil),
 	}
+	file_internal_tfpb_saved_model_proto_msgTypes[15].OneofWrappers = []any{
+		(*StructuredValue_NoneValue)(nil),
+		(*StructuredValue_Float64Value)(nil),
+		(*StructuredValue_Int64Value)(nil),
+		(*StructuredValue_StringValue)(nil),
+		(*StructuredValue_BoolValue)(nil),
+		(*StructuredValue_TensorShapeValue)(nil),
+		(*StructuredValue_TensorDtypeValue)(nil),
+		(*StructuredValue_TensorSpecValue)(nil),
+		(*StructuredValue_TypeSpecValue)(nil),
+		(*StructuredValue_BoundedTensorSpecValue)(nil),
+		(*StructuredValue_ListValue)(nil),
+		(*StructuredValue_TupleValue)(nil),
+		(*StructuredValue_DictValue)(nil),
+		(*StructuredValue_NamedTupleValue)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_tfpb_saved_model_proto_rawDesc), len(file_internal_tfpb_saved_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -878,6 +878,7 @@ type Cluster struct {
 	Results       []*Spec    `protobuf:"bytes,3,rep,name=results,proto3" json:"results,omitempty"`
 	Nodes         []*Node    `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Weights       []*Weights `protobuf:"bytes,5,rep,name=weights,proto3" json:"weights,omitempty"` // sorted by target
+	ResultNodes   []int32    `protobuf:"zigzag32,6,rep,packed,name=result_nodes,json=resultNodes,proto3" json:"resultNodes,omitempty"`
 }
 
 func (x *Cluster) Reset() {
@@ -921,12 +922,20 @@ func (x *Cluster) GetWeights() []*Weights {
 	return nil
 }
 
+func (x *Cluster) GetResultNodes() []int32 {
+	if x != nil {
+		return x.ResultNodes
+	}
+	return nil
+}
+
 type Node struct {
 	unknownFields []byte
 	Name          []byte  `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Op            []byte  `protobuf:"bytes,2,opt,name=op,proto3" json:"op,omitempty"`
 	Function      []byte  `protobuf:"bytes,3,opt,name=function,proto3" json:"function,omitempty"`
 	Inputs        []int32 `protobuf:"zigzag32,4,rep,packed,name=inputs,proto3" json:"inputs,omitempty"`
+	Outputs       []*Spec `protobuf:"bytes,5,rep,name=outputs,proto3" json:"outputs,omitempty"`
 }
 
 func (x *Node) Reset() {
@@ -959,6 +968,13 @@ func (x *Node) GetFunction() []byte {
 func (x *Node) GetInputs() []int32 {
 	if x != nil {
 		return x.Inputs
+	}
+	return nil
+}
+
+func (x *Node) GetOutputs() []*Spec {
+	if x != nil {
+		return x.Outputs
 	}
 	return nil
 }
@@ -2285,6 +2301,11 @@ func (m *Cluster) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i = protobuf_go_lite.EncodeRawBytes(dAtA, i, m.unknownFields)
 	}
+	if len(m.ResultNodes) > 0 {
+		i = protobuf_go_lite.EncodeZigzag32Packed(dAtA, i, m.ResultNodes)
+		i--
+		dAtA[i] = 0x32
+	}
 	if len(m.Weights) > 0 {
 		for iNdEx := len(m.Weights) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Weights[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -2369,6 +2390,18 @@ func (m *Node) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	_ = l
 	if m.unknownFields != nil {
 		i = protobuf_go_lite.EncodeRawBytes(dAtA, i, m.unknownFields)
+	}
+	if len(m.Outputs) > 0 {
+		for iNdEx := len(m.Outputs) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Outputs[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x2a
+		}
 	}
 	if len(m.Inputs) > 0 {
 		i = protobuf_go_lite.EncodeZigzag32Packed(dAtA, i, m.Inputs)
@@ -2839,6 +2872,7 @@ func (m *Cluster) SizeVT() (n int) {
 		l = e.SizeVT()
 		n += protobuf_go_lite.SizeMessage(1, l)
 	}
+	n += protobuf_go_lite.SizeZigzagPacked(1, m.ResultNodes)
 	n += len(m.unknownFields)
 	return n
 }
@@ -2853,6 +2887,10 @@ func (m *Node) SizeVT() (n int) {
 	n += protobuf_go_lite.SizeBytesNonEmpty(1, m.Op)
 	n += protobuf_go_lite.SizeBytesNonEmpty(1, m.Function)
 	n += protobuf_go_lite.SizeZigzagPacked(1, m.Inputs)
+	for _, e := range m.Outputs {
+		l = e.SizeVT()
+		n += protobuf_go_lite.SizeMessage(1, l)
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4898,6 +4936,40 @@ func (m *Cluster) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 6:
+			if wireType == 0 {
+				var v int32
+				var _v32 int32
+				_v32, iNdEx, err = protobuf_go_lite.DecodeSint32(dAtA, iNdEx)
+				if err != nil {
+					return err
+				}
+				v = int32(_v32)
+				m.ResultNodes = append(m.ResultNodes, v)
+			} else if wireType == 2 {
+				packedStart, postIndex, err := protobuf_go_lite.DecodeLengthDelimited(dAtA, iNdEx)
+				if err != nil {
+					return err
+				}
+				iNdEx = packedStart
+				var elementCount int
+				elementCount = protobuf_go_lite.PackedVarintElementCount(dAtA[iNdEx:postIndex])
+				if elementCount != 0 && len(m.ResultNodes) == 0 {
+					m.ResultNodes = make([]int32, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v int32
+					var _v32 int32
+					_v32, iNdEx, err = protobuf_go_lite.DecodeSint32(dAtA, iNdEx)
+					if err != nil {
+						return err
+					}
+					v = int32(_v32)
+					m.ResultNodes = append(m.ResultNodes, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field ResultNodes", wireType)
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -4998,6 +5070,19 @@ func (m *Node) UnmarshalVT(dAtA []byte) error {
 			} else {
 				return fmt.Errorf("proto: wrong wireType = %d for field Inputs", wireType)
 			}
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Outputs", wireType)
+			}
+			msgStart, postIndex, err := protobuf_go_lite.DecodeLengthDelimited(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.Outputs = append(m.Outputs, &Spec{})
+			if err := m.Outputs[len(m.Outputs)-1].UnmarshalVT(dAtA[msgStart:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

@@ -100,13 +100,13 @@ func (s *scope) append(n *graph.Node) {
 	var results []*ir.Value
 	switch n.Op {
 	case graph.WhileOp:
-		condition, body := s.body("cond", n.Bodies[0]), s.body("body", n.Bodies[1])
+		condition, body := s.body(n, "cond", n.Bodies[0]), s.body(n, "body", n.Bodies[1])
 		results = s.b.While(condition, body, args[:len(n.Outputs)], args[len(n.Outputs):])
 	case graph.IfOp:
-		otherwise, then := s.body("else", n.Bodies[1]), s.body("then", n.Bodies[0])
+		otherwise, then := s.body(n, "else", n.Bodies[1]), s.body(n, "then", n.Bodies[0])
 		results = s.b.Case(s.b.Convert(args[0], tensor.Int32), []*ir.Func{otherwise, then}, args[1:]...)
 	case graph.CaseOp:
-		branches := mapSlice(n.Bodies, func(body *graph.Graph) *ir.Func { return s.body("branch", body) })
+		branches := mapSlice(n.Bodies, func(body *graph.Graph) *ir.Func { return s.body(n, "branch", body) })
 		results = s.b.Case(args[0], branches, args[1:]...)
 	default:
 		results = s.b.Replay(n.Code, args, copyWithSource)
@@ -129,10 +129,11 @@ func copyWithSource(b *ir.Builder, v *ir.Value, args []*ir.Value) *ir.Value {
 	return b.Copy(&sourced, args...)
 }
 
-func (s *scope) body(name string, g *graph.Graph) *ir.Func {
+func (s *scope) body(owner *graph.Node, name string, g *graph.Graph) *ir.Func {
 	inner := s.newScope(ir.NewBuilder(name))
 	for _, param := range g.Params {
 		inner.values[param.Out(0)] = inner.b.Param(row.IRType(param.Outputs[0].Spec))
+		s.positions[param] = s.positions[owner] // so that a drawing joins the body to its node
 	}
 	orderCanonically(g)
 	for _, n := range g.Nodes {
