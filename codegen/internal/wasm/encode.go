@@ -105,7 +105,7 @@ const (
 	f64ReinterpretI64 opcode = 0xbf
 	i64TruncSatF64S          = saturating | 0x06
 
-	v128Load         = simd | 0x00
+	v128Load         = simd
 	v128Load32Splat  = simd | 0x09
 	v128Store        = simd | 0x0b
 	v128Const        = simd | 0x0c
