@@ -53,6 +53,7 @@ func (target gpuTarget) checkRounded(t *testing.T, f *ir.Func) {
 	rounded := irtest.Case{Func: withRounding(f, ir.Precision(target.Options.Precision)), Args: c.Args, Weights: c.Weights}
 	answer, err := rounded.Answer()
 	require.NoError(t, err)
+	require.Equal(t, 1.0, answer.Sharpness(5e-5))
 	require.NoError(t, answer.Check(backendtest.Run(t, target.Target, c)))
 }
 

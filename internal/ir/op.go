@@ -66,6 +66,8 @@ const (
 	Convert
 	// Bitcast reinterprets elements as another type of the same size.
 	Bitcast
+	// RoundTF32 rounds an f32 to 10 bits of fraction, with ties away from zero.
+	RoundTF32
 
 	// Broadcast maps dimension i of its argument, of the same size or 1, to dimension Dims[i]. Dims ascend.
 	Broadcast
@@ -212,6 +214,7 @@ var opTable = [opCount]opInfo{
 	Select:    {"select", Elementwise, 3, selectRule},
 	Convert:   {"convert", Elementwise, 1, convertRule},
 	Bitcast:   {"bitcast", Elementwise, 1, bitcastRule},
+	RoundTF32: {"round_tf32", Elementwise, 1, roundTF32Rule},
 
 	Broadcast:     {"broadcast", View, 1, broadcastRule},
 	Reshape:       {"reshape", View, 1, reshapeRule},

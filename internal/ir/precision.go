@@ -40,8 +40,13 @@ func (b *Builder) RoundTo(x *Value, precision Precision) *Value {
 	if precision != TF32 {
 		return b.Convert(x, precision.Storage())
 	}
-	const unit = 1 << 13 // of the last bit that tf32 keeps; ties go away from zero
-	bits := b.Add(b.Bitcast(x, tensor.Int32), b.Int(tensor.Int32, unit/2))
-	rounded := b.Bitcast(b.And(bits, b.Int(tensor.Int32, -unit)), tensor.Float32)
-	return b.Select(b.Equal(x, x), rounded, x)
+	return b.Apply(RoundTF32, x)
+}
+
+// TF32Unit is the last bit of an f32 that tf32 keeps.
+const TF32Unit = 1 << 13
+
+func roundTF32Rule(v *Value) Type {
+	require(v.Args[0].DType() == tensor.Float32, "%v takes f32", v.Op)
+	return v.Args[0].Type
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kiln-aot/kiln/codegen/internal/loop"
+	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
@@ -171,6 +172,11 @@ func (a Arith) roundToFloat16(x loop.Reg) loop.Reg {
 	rounded := a.Op(loop.Sub, a.Op(loop.Add, size, large), large)
 	rounded = a.Op(loop.Select, a.Compare(loop.Less, a.float(greatestFloat16), rounded), a.float(math.Inf(1)), rounded)
 	return a.Op(loop.Or, rounded, a.Op(loop.And, x, a.signBit()))
+}
+
+func (a Arith) roundToTF32(x loop.Reg) loop.Reg {
+	rounded := a.Op(loop.And, a.Op(loop.Add, a.Bitcast(loop.I32, x), a.word(ir.TF32Unit/2)), a.word(-ir.TF32Unit))
+	return a.Op(loop.Select, a.Compare(loop.Equal, x, x), a.Bitcast(loop.F32, rounded), x)
 }
 
 func (a Arith) roundToBFloat16(x loop.Reg) loop.Reg {

@@ -100,6 +100,8 @@ func (a Arith) Apply(op ir.Op, args ...loop.Reg) loop.Reg {
 		return a.Op(loop.Xor, x, a.signBit())
 	case ir.Abs:
 		return a.magnitude(x)
+	case ir.RoundTF32:
+		return a.roundToTF32(x)
 	case ir.Rsqrt:
 		return a.Op(loop.Div, a.float(1), a.Op(loop.Sqrt, x))
 	case ir.Div:

@@ -17,6 +17,8 @@ func elementwise(v *ir.Value, args []*view) *tensor.Tensor {
 		return tensors.Cast(args[0].dense(), v.DType())
 	case v.Op == ir.Bitcast:
 		return tensor.FromBytes(v.DType(), args[0].dense().Bytes(), v.Shape()...)
+	case v.Op == ir.RoundTF32:
+		return roundTF32(args[0].clone())
 	case v.Op == ir.Select:
 		return choose(args[0].dense().Bytes(), args[1].dense(), args[2])
 	case from == tensor.String:
@@ -42,6 +44,15 @@ func elementwise(v *ir.Value, args []*view) *tensor.Tensor {
 		typed.binary(v.Op, 8*from.Size(), result, args[0].widened(wide), args[1].widened(wide))
 	}
 	return tensors.Cast(result, v.DType())
+}
+
+func roundTF32(t *tensor.Tensor) *tensor.Tensor {
+	values := elements[float32](t)
+	for i, x := range values {
+		// The canonical NaN is one that the rounding leaves alone.
+		values[i] = math.Float32frombits((math.Float32bits(canonical(x)) + ir.TF32Unit/2) &^ (ir.TF32Unit - 1))
+	}
+	return t
 }
 
 func (v *view) widened(wide tensor.DType) *view {

@@ -24,7 +24,7 @@ func elementwiseDoubt(v *ir.Value, args []estimate, result *tensor.Tensor) []flo
 	first, last := args[0], args[len(args)-1]
 	xs, ys, results := tensors.Floats(first.value), tensors.Floats(last.value), tensors.Floats(result)
 	isFloat := first.value.DType().IsFloat()
-	isSmooth := isFloat && v.DType().IsFloat() && v.Op != ir.Bitcast && v.Op != ir.Convert
+	isSmooth := isFloat && v.DType().IsFloat() && v.Op != ir.Bitcast && v.Op != ir.Convert && v.Op != ir.RoundTF32
 	var precise, spread []float64
 	if isSmooth {
 		precise, spread = corners(v, args)
@@ -84,7 +84,7 @@ func mayJump(v *ir.Value, e element) bool {
 		return v.DType().IsInteger() && !e.isExact() && math.Trunc(e.x-e.dx) != math.Trunc(e.x+e.dx)
 	case ir.Bitcast:
 		return !e.isExact() || e.x == 0 || math.IsNaN(e.x)
-	case ir.Rem:
+	case ir.Rem, ir.RoundTF32:
 		return !e.isExact()
 	case ir.Mul: // a scale may be folded into the sum before it
 		return !e.isExact() && !isFinite(e.x*e.y)

@@ -39,7 +39,7 @@ func TestCasesCoverTheIRAndHaveSharpAnswers(t *testing.T) {
 		tally(&exact, answer.Sharpness(0) == 1)
 		tally(&sharp, answer.Sharpness(1e-3) > 0.9)
 	}
-	madeByPasses := []ir.Op{ir.WinogradIn, ir.WinogradOut, ir.Exchange}
+	madeByPasses := []ir.Op{ir.WinogradIn, ir.WinogradOut, ir.RoundTF32, ir.Exchange}
 	for op := ir.Constant; op <= ir.Case; op++ {
 		assert.True(t, ops[op] || slices.Contains(madeByPasses, op), op)
 	}
