@@ -34,6 +34,8 @@ func gpuModel(card GPU) *Model {
 }
 
 const (
+	// GPULineBytes is the size of a line of a GPU's caches.
+	GPULineBytes = 128
 	// LaunchCycles is the time from the end of one kernel of a CUDA graph to the start of the next.
 	LaunchCycles = 2500
 	// memoryLatency is the wait for a load that misses the first-level cache.

@@ -229,8 +229,10 @@ func blockSize(step *plan.Step, card *machine.GPU) int {
 			switch {
 			case len(part.Grid) > 0:
 				wanted, limit = card.TileThreads(part.Tiles(), results), largest
-			case v != nil && (v.Op == ir.Reduce && v.Size() < card.Processors || v.Op == ir.Scan):
-				wanted, limit = max(min(results, usual), results/card.Processors/perThread), largest
+			case v != nil && v.Op == ir.Reduce && v.Size() < card.Processors:
+				wanted, limit = max(min(results, usual), results/v.Size()/(4*perThread)), largest
+			case v != nil && v.Op == ir.Scan:
+				wanted, limit = max(min(results, usual), v.Shape()[v.Axis]/perThread), largest
 			case results >= perThread*card.BusyThreads():
 				limit = large
 			}

@@ -25,7 +25,8 @@ func (t team) scatterSchedule(v *ir.Value) schedule {
 		apply(w, index.Unflatten(w.anyBelow(count), indices[0].Shape()), index.Unflatten(w.anyBelow(rows.Size()), rows), position, lanes)
 	})
 	vectors := inner.Size() / lanes
-	owners := max(1, min(rows.Size(), count, t.busy/vectors)) // row r belongs to owner r % owners
+	// Row r belongs to owner r % owners. Each reads every index, so too many would only get in each other's way.
+	owners := max(1, min(rows.Size(), count, t.busy/4/vectors))
 
 	return t.eachItem(owners*vectors, func(w *worker, item index.Expr) {
 		// Reading a few indices before acting on any lets their loads overlap.

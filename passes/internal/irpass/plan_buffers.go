@@ -7,6 +7,7 @@ import (
 
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/limits"
+	"github.com/kiln-aot/kiln/internal/machine"
 	"github.com/kiln-aot/kiln/internal/plan"
 	"github.com/kiln-aot/kiln/internal/tensors"
 )
@@ -22,6 +23,9 @@ func planBuffers(_ context.Context, u *Unit) error {
 		return layouts
 	}
 	arena := &timeline{space: plan.Arena, weights: map[int]*plan.Buffer{}}
+	if u.Machine.GPU != nil {
+		arena.alignment = machine.GPULineBytes
+	}
 	steps := arena.function(u.Func, outside(plan.Param, u.Func.Params), outside(plan.Result, u.Func.Results), nil)
 	u.Plan = &plan.Plan{
 		Steps: steps, ArenaBytes: arena.assignOffsets(), Arena: arena.buffers, Weights: ir.Types(u.Prepare.Results),

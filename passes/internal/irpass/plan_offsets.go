@@ -10,14 +10,16 @@ import (
 
 // timeline records when each buffer of one space is in use.
 type timeline struct {
-	space   plan.Space
-	now     int
-	buffers []*plan.Buffer // in order of first use
-	weights map[int]*plan.Buffer
+	space     plan.Space
+	now       int
+	buffers   []*plan.Buffer // in order of first use
+	weights   map[int]*plan.Buffer
+	alignment int // if it is more than plan.Alignment
 }
 
 func (t *timeline) newLayout(v *ir.Value) plan.Layout {
-	size := ir.CeilDiv(v.Type.Bytes(), plan.Alignment) * plan.Alignment
+	alignment := max(t.alignment, plan.Alignment)
+	size := ir.CeilDiv(v.Type.Bytes(), alignment) * alignment
 	return denseLayout(&plan.Buffer{Space: t.space, Size: size, Source: v.Source}, v.Type)
 }
 
