@@ -97,8 +97,10 @@ var products = map[string]func(b *sketch) *ir.Value{
 	"three channels": func(b *sketch) *ir.Value {
 		return b.conv(b.input(1, 13, 12, 3), 16, 1, window(5, 2, 1, 1, 2), window(5, 2, 1, 2, 2))
 	},
-	"one channel":         func(b *sketch) *ir.Value { return b.conv(b.input(2, 40, 1), 8, 1, window(20, 4, 1, 6, 5)) },
-	"dilated and grouped": func(b *sketch) *ir.Value { return b.conv(b.input(1, 7, 7, 12), 18, 2, window(3, 1, 2, 2, 2), same3) },
+	"one channel": func(b *sketch) *ir.Value { return b.conv(b.input(2, 40, 1), 8, 1, window(20, 4, 1, 6, 5)) },
+	"dilated and grouped": func(b *sketch) *ir.Value {
+		return b.conv(b.input(1, 7, 7, 12), 18, 2, window(3, 1, 2, 2, 2), same3)
+	},
 	"three dimensions": func(b *sketch) *ir.Value {
 		return b.conv(b.input(1, 3, 4, 5, 4), 3, 1, same3, window(2, 2, 1, 0, 0), same3)
 	},
@@ -133,7 +135,9 @@ func TestCUDAProductTiles(t *testing.T) {
 			only := target.with(func(card *machine.GPU) { card.Tiles = []machine.ProductTile{tile} }).without("spread-products")
 			for _, precision := range []ir.Precision{ir.Exact, ir.TF32, precisions[2+i%2]} {
 				if precision != ir.Exact || tile.SuitsScalarCores() {
-					t.Run(fmt.Sprint(tile, precisionName(precision)), func(t *testing.T) { only.precision(precision).checkRounded(t, f) })
+					t.Run(fmt.Sprint(tile, precisionName(precision)), func(t *testing.T) {
+						only.precision(precision).checkRounded(t, f)
+					})
 				}
 			}
 		}

@@ -40,7 +40,8 @@ func assemble(ctx context.Context, code []byte, target, ptxas string) (_ []byte,
 	}
 	if err != nil {
 		const mostShown = 2000
-		return nil, diag.Errorf("ptxas failed for %s: %w\n%s", target, err, bytes.TrimSpace(output[:min(len(output), mostShown)])).
+		shown := bytes.TrimSpace(output[:min(len(output), mostShown)])
+		return nil, diag.Errorf("ptxas failed for %s: %w\n%s", target, err, shown).
 			WithHint("cuda-sm80 needs the ptxas of CUDA 11.0 or later, and cuda-sm90 that of 11.8 or later")
 	}
 	cubin, _ := os.ReadFile(filepath.Join(folder, object))

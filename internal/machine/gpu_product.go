@@ -109,7 +109,8 @@ func (g *GPU) Tiling(m Matrices, sharedBytes int) (best Tiling) {
 		}
 		for _, stages := range []int{2, 3, 4, 6} {
 			t := Tiling{ProductTile: tile, Depth: depth, Stages: min(stages, ir.CeilDiv(m.Depth, depth))}
-			if t.Cycles = g.productCycles(m, t); t.Stages*t.StageBytes(m) <= sharedBytes && (best.Rows == 0 || t.Cycles < best.Cycles) {
+			t.Cycles = g.productCycles(m, t)
+			if t.Stages*t.StageBytes(m) <= sharedBytes && (best.Rows == 0 || t.Cycles < best.Cycles) {
 				best = t
 			}
 		}

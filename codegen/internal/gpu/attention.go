@@ -35,11 +35,12 @@ func (t team) attentionSchedule(body *ir.Func) schedule {
 	a.values = newPanel(a.queries.bytes()+a.keys.bytes(), columns, keys, size, precision)
 	steps := ir.CeilDiv(a.scoring.Columns, keys)
 	stages, grid := min(steps, mostStages), tensor.Shape{a.scoring.Count, ir.CeilDiv(a.scoring.Rows, attentionRows)}
-	return schedule{units: grid.Size(), workspace: a.queries.bytes() + stages*a.stageBytes(), emit: func(w *worker, unit index.Expr) {
+	emit := func(w *worker, unit index.Expr) {
 		tile := index.Unflatten(unit, grid)
 		b := &attentionBlock{attention: a, worker: w, matrix: tile[0], firstRow: tile[1].Times(attentionRows)}
 		b.emit(steps, stages)
-	}}
+	}
+	return schedule{units: grid.Size(), workspace: a.queries.bytes() + stages*a.stageBytes(), emit: emit}
 }
 
 func (a *attention) stageBytes() int { return a.keys.bytes() + a.values.bytes() }

@@ -16,6 +16,14 @@ import (
 // anyBelow returns a variable that stands for any position below a count.
 func (w *worker) anyBelow(count int) index.Expr { return w.Var(w.Input(loop.Begin), 0, count-1) }
 
+func (w *worker) anyIndex(shape tensor.Shape) []index.Expr {
+	at := make([]index.Expr, len(shape))
+	for axis, size := range shape {
+		at[axis] = w.anyBelow(size)
+	}
+	return at
+}
+
 // lanesFor returns how many neighbours of a run each thread should take: as many as make most of the
 // accesses that touch has aligned vectors.
 func (t team) lanesFor(length int, touch func(w *worker, at index.Expr, lanes int)) int {
@@ -48,10 +56,8 @@ type access struct {
 
 // accesses returns the largest load and the largest store that touch makes. Either may be empty.
 func (t team) accesses(shape tensor.Shape, touch func(w *worker, at []index.Expr)) (load, store access) {
-	w, at := t.trial(), make([]index.Expr, len(shape))
-	for axis, size := range shape {
-		at[axis] = w.anyBelow(size)
-	}
+	w := t.trial()
+	at := w.anyIndex(shape)
 	w.Observe = func(p loop.Place, isStore bool) {
 		found, largest := measure(p, at, shape), &load
 		if isStore {

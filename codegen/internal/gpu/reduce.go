@@ -75,7 +75,8 @@ func (r *reduction) chooseGroup() {
 		least, most = 1, r.threads/min(powerAtLeast(r.results()), sectorThreads)
 	}
 	for r.group = max(least, 1); r.group < most && r.results()*r.group < r.busy; r.group *= 2 {
-		if isWithinWarp := !r.across && r.group < loop.WarpSize; r.steps() <= r.group || !isWithinWarp && r.steps() < 4*r.group {
+		staysInWarp := !r.across && r.group < loop.WarpSize
+		if r.steps() <= r.group || !staysInWarp && r.steps() < 4*r.group {
 			break
 		}
 	}

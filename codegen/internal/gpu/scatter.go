@@ -22,7 +22,7 @@ func (t team) scatterSchedule(v *ir.Value) schedule {
 		w.Complete(at, lanes, x)
 	}
 	lanes := t.lanesFor(inner.Size(), func(w *worker, position index.Expr, lanes int) {
-		apply(w, index.Unflatten(w.anyBelow(count), indices[0].Shape()), index.Unflatten(w.anyBelow(rows.Size()), rows), position, lanes)
+		apply(w, w.anyIndex(indices[0].Shape()), w.anyIndex(rows), position, lanes)
 	})
 	vectors := inner.Size() / lanes
 	// Row r belongs to owner r % owners. Each reads every index, so too many would only get in each other's way.

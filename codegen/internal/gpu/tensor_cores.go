@@ -118,7 +118,9 @@ func (c *tensorCores) results(visit func(row index.Expr, runs []run)) {
 			runs := make([]run, len(sums)/2)
 			for j := range runs {
 				runs[j].first = c.firstColumn.Plus(j * fragmentSide).Add(c.inQuad().Times(4))
-				runs[j].sums = c.Assemble(c.Lanes, func(lane int) loop.Reg { return c.Spread(sums[2*j+lane/2], 2*lower+lane%2) })
+				runs[j].sums = c.Assemble(c.Lanes, func(lane int) loop.Reg {
+					return c.Spread(sums[2*j+lane/2], 2*lower+lane%2)
+				})
 			}
 			visit(c.firstRow.Plus(i*fragmentSide+8*lower).Add(c.quad()), runs)
 		}

@@ -7,7 +7,6 @@ import (
 	"github.com/kiln-aot/kiln/codegen/internal/loop"
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/machine"
-	"github.com/kiln-aot/kiln/tensor"
 )
 
 // unmoving is the window along a dimension that it doesn't slide along.
@@ -64,14 +63,6 @@ func (t team) windowSchedule(v *ir.Value) schedule {
 		first[s.axis] = first[s.axis].Times(s.rows)
 		s.emit(w, first)
 	})
-}
-
-func (w *worker) anyIndex(shape tensor.Shape) []index.Expr {
-	at := make([]index.Expr, len(shape))
-	for axis, size := range shape {
-		at[axis] = w.anyBelow(size)
-	}
-	return at
 }
 
 func (s *sliding) emit(w *worker, first []index.Expr) {

@@ -66,7 +66,8 @@ func softmaxInput(users [][]*ir.Value, shares *ir.Value) *ir.Value {
 		}
 		sums = withoutReshapes(sums.Args[1])
 	}
-	if weights.Op != ir.Exp || !foldsRows(sums, ir.Add, weights) || len(users[weights.ID]) != 2 || weights.Args[0].Op != ir.Sub {
+	if weights.Op != ir.Exp || weights.Args[0].Op != ir.Sub ||
+		!foldsRows(sums, ir.Add, weights) || len(users[weights.ID]) != 2 {
 		return nil
 	}
 	x, greatest := weights.Args[0].Args[0], perRow(weights.Args[0].Args[1])

@@ -35,7 +35,9 @@ func absorb(launch, next *plan.Step) bool {
 		len(launch.Layouts())+len(next.Layouts()) > mostLayouts {
 		return false
 	}
-	mustFollow := slices.ContainsFunc(later, func(stage plan.Stage) bool { return slices.ContainsFunc(earlier, stage.MustFollow) })
+	mustFollow := slices.ContainsFunc(later, func(stage plan.Stage) bool {
+		return slices.ContainsFunc(earlier, stage.MustFollow)
+	})
 	// One block has a vector for each thread at the first size, and still beats a launch at the second.
 	mostElements := 2048
 	if mustFollow {
@@ -54,10 +56,11 @@ func absorb(launch, next *plan.Step) bool {
 
 // isPlainLaunch reports whether a step has only maps and reductions, which suit a block of any size.
 func isPlainLaunch(step *plan.Step) bool {
-	return step.Kind == plan.Launch && step.ScratchBytes == 0 && !slices.ContainsFunc(step.Stages(), func(stage plan.Stage) bool {
+	isSpecial := func(stage plan.Stage) bool {
 		anchor := stage.Body.Anchor()
 		return anchor != nil && anchor.Op != ir.Reduce
-	})
+	}
+	return step.Kind == plan.Launch && step.ScratchBytes == 0 && !slices.ContainsFunc(step.Stages(), isSpecial)
 }
 
 func fitsOneBlock(launch *plan.Step, mostElements int) bool {

@@ -16,7 +16,8 @@ func lowerPrecision(u *Unit, f *ir.Func) *ir.Func {
 	}
 	fixed := fixedValues(f)
 	return rebuild(f, func(r *rebuilder, v *ir.Value) *ir.Value {
-		if !machine.IsTiledProduct(v) || machine.IsMatrixVector(v) || v.DType() != tensor.Float32 || v.Panel > 0 || fixed[v.ID] {
+		if !machine.IsTiledProduct(v) || machine.IsMatrixVector(v) ||
+			v.DType() != tensor.Float32 || v.Panel > 0 || fixed[v.ID] {
 			return nil
 		}
 		if u.Machine.GPU == nil {

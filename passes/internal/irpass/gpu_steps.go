@@ -42,7 +42,8 @@ func recordingStages(check *plan.Step, status *plan.Buffer, number int) (stages 
 		ok, earlier, old := b.Param(check.Operands[0].Type), b.Param(failed.Type), b.Param(field.Type)
 		stays := b.Or(ok, b.NotEqual(earlier, b.Like(earlier, 0)))
 		body := b.Finish(b.Select(stays, old, b.Convert(b.Param(value.Type), tensor.Int64)))
-		stages = append(stages, plan.Stage{Body: body, Args: []plan.Layout{check.Operands[0], failed, field, value}, Out: field})
+		args := []plan.Layout{check.Operands[0], failed, field, value}
+		stages = append(stages, plan.Stage{Body: body, Args: args, Out: field})
 	}
 	if len(check.Operands) > 1 {
 		record(detail, check.Operands[1])
