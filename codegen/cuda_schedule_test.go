@@ -57,7 +57,8 @@ var schedules = map[string]func(b *sketch) *ir.Value{
 		return b.Scatter(ir.Invalid, b.input(40, 8), b.input(103, 8), b.indices(103))
 	},
 	"folding scatter": func(b *sketch) *ir.Value {
-		return b.Scatter(b.combiner(), b.input(40, 3), b.input(90), b.indices(90), b.Param(ir.Type{DType: tensor.Uint8, Shape: []int{90}}))
+		columns := b.Param(ir.Type{DType: tensor.Uint8, Shape: []int{90}})
+		return b.Scatter(b.combiner(), b.input(40, 3), b.input(90), b.indices(90), columns)
 	},
 	"pool": func(b *sketch) *ir.Value {
 		return b.Pool(ir.Max, b.input(2, 30, 37, 16), []ir.WindowDim{unmoving, window(3, 2, 1, 1, 1), same3, unmoving})
