@@ -77,14 +77,20 @@ func load(d *decoder) operation {
 	from, size := d.pointer(in), t.bytes()
 	return func(w *warp, active laneSet) {
 		addresses := w.addresses(from, active)
+		var outs [4]*register
+		for i, element := range to {
+			outs[i] = w.at(element.slot)
+			outs[i].defined |= active
+		}
 		for lane := range active.all {
 			w.lane = lane
 			b, offset := w.locate(from.space, addresses[lane], size*len(to), size*len(to))
+			data, whole := b.data[offset:], b.isWritten(offset, size*len(to))
 			for i, element := range to {
-				value, defined := w.read(b, offset+i*size, size)
-				out := w.at(element.slot)
-				out.values[lane] = t.extend(value) & element.mask
-				out.define(only(lane), pick(defined, allLanes, 0))
+				outs[i].values[lane] = t.extend(getBits(data[i*size:][:size])) & element.mask
+				if !whole && !w.isDefined(b, offset+i*size, size) {
+					outs[i].defined &^= only(lane)
+				}
 			}
 			w.recordRead(b, offset, size*len(to), how.kind)
 			if how.kind == atomicAccess && b.space == globalSpace {

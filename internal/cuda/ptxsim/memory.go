@@ -51,6 +51,13 @@ func (m *Memory) CopyFrom(offset int, from *Memory, fromOffset, size int) {
 	copy(m.states[offset:offset+size], from.states[fromOffset:fromOffset+size])
 }
 
+// isWritten takes the bytes of one access.
+func (m *Memory) isWritten(offset, size int) bool {
+	return string(m.states[offset:offset+size]) == allWritten[:size]
+}
+
+var allWritten = string(bytes.Repeat([]byte{written}, 32))
+
 func setStates(states []byte, state byte) {
 	for i := range states {
 		states[i] = state
@@ -238,19 +245,22 @@ func (w *warp) locate(in space, address uint64, size, alignment int) (*buffer, i
 
 // read returns the value in up to eight bytes, and whether it is defined.
 func (w *warp) read(b *buffer, offset, size int) (uint64, bool) {
-	const allWritten = written * 0x0101010101010101
-	value, states := getBits(b.data[offset:offset+size]), b.states[offset:offset+size]
-	if getBits(states) == allWritten>>(64-8*size) {
-		return value, true
+	return getBits(b.data[offset : offset+size]), w.isDefined(b, offset, size)
+}
+
+// isDefined checks a read of some bytes.
+func (w *warp) isDefined(b *buffer, offset, size int) bool {
+	if b.isWritten(offset, size) {
+		return true
 	}
 	w.mustHaveArrived(b, offset, size)
-	if slices.Contains(states, unwritten) {
+	if slices.Contains(b.states[offset:offset+size], unwritten) {
 		if b.space == sharedSpace {
 			diag.Throwf("uninitialised: nothing has written offset %d of %s", offset, b.name)
 		}
 		w.lastUnwritten = w.current
 	}
-	return value, false
+	return false
 }
 
 func (w *warp) mustHaveArrived(b *buffer, offset, size int) {

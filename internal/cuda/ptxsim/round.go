@@ -59,7 +59,10 @@ func (r rounding) shrinks(x float64) bool {
 
 func (f *format) signBit() uint64 { return 1 << (f.width - 1) }
 
-func (f *format) largest() float64 { return math.Ldexp(2-math.Ldexp(1, -f.fraction), f.maxExponent) }
+func (f *format) largest() float64 { return (2 - powerOfTwo(-f.fraction)) * powerOfTwo(f.maxExponent) }
+
+// powerOfTwo takes the exponent of a normal float64.
+func powerOfTwo(exponent int) float64 { return math.Float64frombits(uint64(1023+exponent) << 52) }
 
 func (f *format) decode(bits uint64) float64 {
 	switch f {
@@ -91,8 +94,7 @@ func (f *format) encode(x float64) uint64 {
 
 // flush replaces a subnormal value with a zero of the same sign.
 func (f *format) flush(x float64) float64 {
-	smallestNormal := math.Float64frombits(uint64(1023+1-f.maxExponent) << 52)
-	if math.Abs(x) < smallestNormal {
+	if math.Abs(x) < powerOfTwo(1-f.maxExponent) {
 		return math.Copysign(0, x)
 	}
 	return x
@@ -120,7 +122,7 @@ func (f *format) round(nearest float64, shortfall int, mode rounding) float64 {
 		return x
 	}
 	last := max(math.Ilogb(x), 1-f.maxExponent) - f.fraction
-	result := math.Ldexp(mode.toInteger(math.Ldexp(x, -last)), last)
+	result := mode.toInteger(x*powerOfTwo(-last)) * powerOfTwo(last)
 	if math.Abs(result) > f.largest() {
 		return math.Copysign(pick(mode.shrinks(x), f.largest(), math.Inf(1)), x)
 	}
