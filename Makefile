@@ -45,6 +45,7 @@ gpu-kit:
 	for package in $(GPU_TESTS); do \
 		go test -c -trimpath -ldflags=-s -o build/gpu-kit/tests/$$package.test ./$$package || exit; \
 	done
+	gzip -r build/gpu-kit/tests
 
 # Regenerates the Go code beside every .proto file. A new schema needs only its go_package option.
 generate:

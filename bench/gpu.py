@@ -15,6 +15,7 @@ The exit status is 1 if anything failed, 2 if nothing did but something could no
 """
 
 import argparse
+import gzip
 import importlib.util
 import json
 import os
@@ -74,13 +75,17 @@ def cases_in(roots: list[Path], options: argparse.Namespace) -> list[Path]:
 
 def tests(options: argparse.Namespace) -> Outcomes:
     root = options.kit / "tests"
-    binaries = sorted(root.rglob("*.test"))
+    binaries = sorted(root.rglob("*.test.gz"))
     if not binaries:
         yield Outcome("NOT RUN", f"Go tests: there are none in {root}")
-    for binary in binaries:
-        package = binary.relative_to(root).with_suffix("")
-        variables = {} if options.simulated else {"KILN_TEST_GPU": "1"}
-        yield verdict(run_visibly([str(binary)], variables, BENCH.parent / package), f"Go tests of {package}")
+    variables = {} if options.simulated else {"KILN_TEST_GPU": "1"}
+    for packed in binaries:
+        package = str(packed.relative_to(root)).removesuffix(".test.gz")
+        with tempfile.TemporaryDirectory() as scratch:
+            binary = Path(scratch, "test")
+            binary.write_bytes(gzip.decompress(packed.read_bytes()))
+            binary.chmod(0o700)
+            yield verdict(run_visibly([str(binary)], variables, BENCH.parent / package), f"Go tests of {package}")
 
 
 def check(options: argparse.Namespace, what: str, roots: list[Path], *flags: str, mode: str = "") -> Outcome:
