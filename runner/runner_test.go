@@ -254,3 +254,10 @@ func TestWaitingForATurnCanBeCancelled(t *testing.T) {
 	close(gate)
 	running.Wait()
 }
+
+func TestLoadLeanRefusesHostOps(t *testing.T) {
+	data, err := bundletest.Sample("interp").Bytes()
+	require.NoError(t, err)
+	_, err = runner.LoadLean(data)
+	assert.ErrorContains(t, err, `node "my/LookupTableFindV2" (LookupTableFindV2): it runs on the host`)
+}

@@ -181,7 +181,7 @@ func describeGoPorts(ports []bundle.Port, specs []tensor.Spec, owner string, glo
 	}
 	// These come second, so that no key loses its name to one.
 	for i := range described {
-		if p := &described[i]; !p.Spec.Static() && !(areInputs && followsFromLength(p.Spec)) {
+		if p := &described[i]; !p.Spec.Static() && (!areInputs || !followsFromLength(p.Spec)) {
 			p.ShapeField = fields.claim(p.Field + "Shape")
 		}
 	}

@@ -54,7 +54,8 @@ func (e *Executable) Assembly() string {
 	}
 	var text strings.Builder
 	for i, kernel := range e.Plan.Kernels {
-		fmt.Fprintf(&text, "\n// kernel #%d, %s: %d bytes at %#x, %d tasks\n", i, kernel.Name, kernel.Size, kernel.Offset, kernel.Tasks)
+		fmt.Fprintf(&text, "\n// kernel #%d, %s: %d bytes at %#x, %d tasks\n",
+			i, kernel.Name, kernel.Size, kernel.Offset, kernel.Tasks)
 		code, offset := e.Image.Code[kernel.Offset:][:kernel.Size], kernel.Offset
 		// A kernel returns in one place, and its constants follow.
 		for decode := decoders[e.Target]; decode != nil && len(code) > 0; {

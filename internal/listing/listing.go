@@ -29,7 +29,8 @@ type Executable struct {
 // Read returns the executables for a target, or for all if that is empty. It reads no weights.
 func Read(b *bundle.Bundle, target string) ([]*Executable, error) {
 	if target != "" && !slices.Contains(b.Targets, target) {
-		return nil, diag.Errorf("the bundle was not compiled for %q", target).WithHint("its targets are %s", diag.List(b.Targets))
+		return nil, diag.Errorf("the bundle was not compiled for %q", target).
+			WithHint("its targets are %s", diag.List(b.Targets))
 	}
 	uses := map[bundle.Hash][]int{}
 	for i, cluster := range b.Clusters {
@@ -41,7 +42,8 @@ func Read(b *bundle.Bundle, target string) ([]*Executable, error) {
 		if target != "" && stored.Target != target {
 			continue
 		}
-		e := &Executable{Executable: stored, Plan: &schedule.Schedule{Schedule: &pb.Schedule{}}, Uses: uses[stored.Hash], bundle: b}
+		e := &Executable{Executable: stored, Uses: uses[stored.Hash], bundle: b}
+		e.Plan = &schedule.Schedule{Schedule: &pb.Schedule{}}
 		var err error
 		if e.Image, err = b.Image(stored); err == nil && e.Target != interpreter.Target {
 			e.Plan, err = schedule.Parse(e.Image)

@@ -60,7 +60,8 @@ func describeExecutables(all []*listing.Executable) []executable {
 			d.Kernels = append(d.Kernels, kernel{k.Name, k.Offset, k.Size, uses[j].Launches, k.Tasks, k.Flops, k.Bytes, nodes})
 		}
 		for _, life := range e.Plan.Lifetimes {
-			d.Buffers = append(d.Buffers, buffer{life.Offset, life.Size, life.First, life.Last, positionOf(string(life.Source))})
+			node := positionOf(string(life.Source))
+			d.Buffers = append(d.Buffers, buffer{life.Offset, life.Size, life.First, life.Last, node})
 		}
 		described[i] = d
 	}

@@ -20,8 +20,14 @@ __asm__(".text\n.balign 4\nkernel:\n" INTEGERS(SPOIL) DOUBLES(SPOIL_DOUBLE)
         "ldp s0, s1, [x0]\nfmul s0, s0, s1\nstr s0, [x0]\nret\n");
 #endif
 
-#define KEEP(name) register long name __asm__(#name) = __COUNTER__ + 1; volatile long was_##name = name; __asm__ volatile("" : "+r"(name));
-#define KEEP_DOUBLE(name) register double name __asm__(#name) = __COUNTER__ + 1; volatile double was_##name = name; __asm__ volatile("" : "+w"(name));
+#define KEEP(name) \
+  register long name __asm__(#name) = __COUNTER__ + 1; \
+  volatile long was_##name = name; \
+  __asm__ volatile("" : "+r"(name));
+#define KEEP_DOUBLE(name) \
+  register double name __asm__(#name) = __COUNTER__ + 1; \
+  volatile double was_##name = name; \
+  __asm__ volatile("" : "+w"(name));
 #define CHECK(name) __asm__ volatile("" : "+r"(name)); assert(name == was_##name);
 #define CHECK_DOUBLE(name) __asm__ volatile("" : "+w"(name)); assert(name == was_##name);
 

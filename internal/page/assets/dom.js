@@ -41,19 +41,44 @@ const sum = (items, valueOf) => items.reduce((total, item) => total + valueOf(it
 const largest = (items, valueOf) => items.reduce((most, item) => Math.max(most, valueOf(item)), 0);
 
 // Orange is left to the host.
-const COLOURS = ['#3b82d6', '#35a853', '#9558d1', '#16b3b3', '#d957a8', '#b5b521', '#3f4a9e', '#1d6b4f', '#8fbdf0', '#8c2f5d'];
+const COLOURS = [
+  '#3b82d6',
+  '#35a853',
+  '#9558d1',
+  '#16b3b3',
+  '#d957a8',
+  '#b5b521',
+  '#3f4a9e',
+  '#1d6b4f',
+  '#8fbdf0',
+  '#8c2f5d',
+];
 const palette = number => COLOURS[number % COLOURS.length];
 const KIND_COLOURS = { host: '#f07818', state: '#b08d57', port: '#8a93a0' };
 const swatch = colour => html('span', { class: 'swatch', style: { '--colour': colour } });
-const link = (text, follow) => html('a', { href: '#', onclick: event => { event.preventDefault(); follow(); } }, text);
+const link = (text, follow) =>
+  html(
+    'a',
+    {
+      href: '#',
+      onclick: event => {
+        event.preventDefault();
+        follow();
+      },
+    },
+    text,
+  );
 // Lets a long name break after its slashes.
 const breakable = name => name.split(/(?<=\/)/).map(part => [part, html('wbr')]);
 // The end of a name tells it from its neighbours.
-const shorten = (name, longest) => name.length > longest ? '…' + name.slice(1 - longest) : name;
+const shorten = (name, longest) => (name.length > longest ? '…' + name.slice(1 - longest) : name);
 
 function chooser(label, titles, choose) {
-  return html('select', { 'aria-label': label, onchange: event => choose(event.target.selectedIndex) },
-    titles.map(title => html('option', {}, title)));
+  return html(
+    'select',
+    { 'aria-label': label, onchange: event => choose(event.target.selectedIndex) },
+    titles.map(title => html('option', {}, title)),
+  );
 }
 
 // Returns [key, count] pairs, the commonest first.
@@ -62,4 +87,3 @@ function tally(items, keyOf) {
   for (const item of items) counts.set(keyOf(item), (counts.get(keyOf(item)) ?? 0) + 1);
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
-

@@ -1,6 +1,8 @@
 // Lays out a directed graph in layers, from the top down.
 
-const GAP_X = 16, GAP_Y = 26, WIRE_GAP = 8;
+const GAP_X = 16,
+  GAP_Y = 26,
+  WIRE_GAP = 8;
 // An edge bends around each layer that it passes, unless that would take too long to work out.
 const MOST_BENDS = 20000;
 
@@ -10,8 +12,13 @@ const MOST_BENDS = 20000;
 function layOut(boxes, edges) {
   const cells = boxes.map(box => ({ box, width: box.width, height: box.height, above: [], below: [], layer: 0 }));
   const order = breakCycles(cells.length, edges);
-  const spans = edges.map(edge => edge.backward ? [cells[edge.to], cells[edge.from]] : [cells[edge.from], cells[edge.to]]);
-  assignLayers(order.map(position => cells[position]), spans);
+  const spans = edges.map(edge =>
+    edge.backward ? [cells[edge.to], cells[edge.from]] : [cells[edge.from], cells[edge.to]],
+  );
+  assignLayers(
+    order.map(position => cells[position]),
+    spans,
+  );
   const wires = addWires(cells, spans);
   const layers = orderLayers(cells);
   placeAcross(layers);
@@ -22,24 +29,28 @@ function layOut(boxes, edges) {
     const height = largest(layer, cell => cell.height);
     for (const cell of layer) {
       Object.assign(cell, { x: cell.x - left, top: y, bottom: y + height });
-      if (cell.box) Object.assign(cell.box, { x: cell.x - cell.width / 2, y: y + (height - cell.height) / 2, layer: cell });
+      if (cell.box)
+        Object.assign(cell.box, { x: cell.x - cell.width / 2, y: y + (height - cell.height) / 2, layer: cell });
     }
     // Edges that run far sideways need room to be told apart.
     const reach = largest(layer, cell => largest(cell.below, next => Math.abs(next.x - left - cell.x)));
     y += height + (layer === layers.at(-1) ? 0 : GAP_Y + Math.min(120, reach / 12));
   }
-  edges.forEach((edge, i) => edge.bends = wires[i]);
+  edges.forEach((edge, i) => (edge.bends = wires[i]));
   return { width: largest(cells, cell => cell.x + cell.width / 2), height: y };
 }
 
 // Marks the edges that close a cycle as backward, and returns an order in which all then run forward.
 function breakCycles(count, edges) {
-  const outgoing = Array.from({ length: count }, () => []), state = new Array(count), finished = [];
+  const outgoing = Array.from({ length: count }, () => []),
+    state = new Array(count),
+    finished = [];
   for (const edge of edges) outgoing[edge.from].push(edge);
   for (let root = 0; root < count; root++) {
     const path = state[root] ? [] : [root];
     while (path.length > 0) {
-      const at = path.at(-1), edge = outgoing[at].pop();
+      const at = path.at(-1),
+        edge = outgoing[at].pop();
       state[at] = edge ? 'open' : 'done';
       if (!edge) finished.push(path.pop());
       else if (!state[edge.to]) path.push(edge.to);
@@ -50,7 +61,8 @@ function breakCycles(count, edges) {
 }
 
 function assignLayers(ordered, spans) {
-  const next = new Map(ordered.map(cell => [cell, []])), inputs = new Map(ordered.map(cell => [cell, 0]));
+  const next = new Map(ordered.map(cell => [cell, []])),
+    inputs = new Map(ordered.map(cell => [cell, 0]));
   for (const [upper, lower] of spans) {
     next.get(upper).push(lower);
     inputs.set(lower, inputs.get(lower) + 1);
@@ -72,12 +84,16 @@ function assignLayers(ordered, spans) {
 // Adds a cell without a box wherever an edge passes a layer, and returns those of each edge.
 // The edges that leave one cell share theirs, and so run as one line until they part.
 function addWires(cells, spans) {
-  const join = (upper, lower) => { upper.below.push(lower); lower.above.push(upper); };
+  const join = (upper, lower) => {
+    upper.below.push(lower);
+    lower.above.push(upper);
+  };
   const trunks = new Map();
   let budget = MOST_BENDS;
   return spans.map(([upper, lower]) => {
     if (!trunks.has(upper)) trunks.set(upper, []);
-    const trunk = trunks.get(upper), passed = lower.layer - upper.layer - 1;
+    const trunk = trunks.get(upper),
+      passed = lower.layer - upper.layer - 1;
     if (passed > budget) return [];
     budget -= passed;
     while (trunk.length < passed) {
@@ -104,9 +120,10 @@ function orderLayers(cells) {
   }
   for (const side of ['above', 'below', 'above', 'below', 'above']) {
     for (const layer of side === 'above' ? layers : [...layers].reverse()) {
-      const movable = layer.filter(cell => cell[side].length > 0), places = movable.map(cell => cell.rank);
+      const movable = layer.filter(cell => cell[side].length > 0),
+        places = movable.map(cell => cell.rank);
       for (const cell of movable) cell.pull = mean(cell[side], neighbour => neighbour.rank);
-      movable.sort((a, b) => a.pull - b.pull).forEach((cell, i) => layer[cell.rank = places[i]] = cell);
+      movable.sort((a, b) => a.pull - b.pull).forEach((cell, i) => (layer[(cell.rank = places[i])] = cell));
     }
   }
   return layers.filter(layer => layer.length > 0);
@@ -130,8 +147,10 @@ function placeAcross(layers) {
 
 // Edges need not meet a box in its middle. Returns how far right of guide a cell must be for theirs to be straight.
 function misalignment(guide, cell) {
-  const shift = (of, side) => of.box ? of.box[side] - of.width / 2 : 0;
-  return guide.layer < cell.layer ? shift(guide, 'exitX') - shift(cell, 'entryX') : shift(guide, 'entryX') - shift(cell, 'exitX');
+  const shift = (of, side) => (of.box ? of.box[side] - of.width / 2 : 0);
+  return guide.layer < cell.layer
+    ? shift(guide, 'exitX') - shift(cell, 'entryX')
+    : shift(guide, 'entryX') - shift(cell, 'exitX');
 }
 
 // Puts a layer's cells as near to where they want to be as their order and widths allow. Cells that
@@ -140,13 +159,18 @@ function spread(layer, wanted) {
   const runs = [];
   let offset = 0;
   layer.forEach((cell, i) => {
-    const previous = layer[i - 1], weight = cell.box ? 1 : 0.05;
+    const previous = layer[i - 1],
+      weight = cell.box ? 1 : 0.05;
     if (previous) offset += (previous.width + cell.width) / 2 + (previous.box || cell.box ? GAP_X : WIRE_GAP);
     cell.offset = offset;
     const run = { start: i, weight, total: weight * (wanted(cell) - offset) };
     while (runs.length > 0 && runs.at(-1).total / runs.at(-1).weight > run.total / run.weight) {
       const earlier = runs.pop();
-      Object.assign(run, { start: earlier.start, weight: run.weight + earlier.weight, total: run.total + earlier.total });
+      Object.assign(run, {
+        start: earlier.start,
+        weight: run.weight + earlier.weight,
+        total: run.total + earlier.total,
+      });
     }
     runs.push(run);
   });
@@ -154,4 +178,3 @@ function spread(layer, wanted) {
     for (const cell of layer.slice(run.start, runs[i + 1]?.start)) cell.x = run.total / run.weight + cell.offset;
   });
 }
-
