@@ -1,4 +1,4 @@
-.PHONY: build demo test test-arm64 race lint generate gpu-kit
+.PHONY: build demo test test-arm64 race soak lint generate gpu-kit
 
 # kiln needs no C compiler. Only the race detector does.
 export CGO_ENABLED := 0
@@ -25,7 +25,11 @@ test-arm64:
 # The packages that many goroutines call at once.
 race:
 	CGO_ENABLED=1 go test -race ./runner/... ./internal/vm/... ./internal/bundle/... ./internal/cuda \
-		./internal/pool ./internal/device/cpu
+		./internal/pool ./internal/device/cpu ./internal/worker
+
+# Eight clients make 10,000 calls to a worker. `make test` runs a short form of it.
+soak:
+	CGO_ENABLED=1 go test -race ./internal/worker -run Soak -v -timeout 30m -soak-calls 10000
 
 # Needs golangci-lint, ruff, mypy and numpy, which .ci/run installs.
 lint:

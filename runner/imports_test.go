@@ -15,6 +15,7 @@ func TestImportRules(t *testing.T) {
 	const module = "github.com/kiln-aot/kiln/"
 	forbidden := []string{
 		module + "savedmodel", module + "passes", module + "compiler", module + "codegen",
+		module + "worker", module + "internal/worker",
 		module + "internal/tfpb", module + "internal/tfimport", module + "internal/opdef", module + "internal/model",
 		module + "runner/cuda", module + "runner/wasm",
 		"github.com/ebitengine/purego", "github.com/tetratelabs/wazero", "google.golang.org/grpc", "net", "runtime/cgo",
@@ -41,4 +42,18 @@ func TestNoProductLinksTheSimulator(t *testing.T) {
 			assert.False(t, strings.Contains(imports, module+"internal/cuda/ptxsim"), "%s links the simulator", path)
 		}
 	}
+}
+
+// Only a program that asks for the worker gets a network server.
+func TestOnlyTheWorkerLinksGRPC(t *testing.T) {
+	const module = "github.com/kiln-aot/kiln/"
+	listing, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{.Deps}}", module+"...").Output()
+	require.NoError(t, err)
+	var linking []string
+	for line := range strings.Lines(string(listing)) {
+		if path, imports, _ := strings.Cut(line, " "); strings.Contains(imports, "google.golang.org/grpc") {
+			linking = append(linking, strings.TrimPrefix(path, module))
+		}
+	}
+	assert.ElementsMatch(t, []string{"cmd/kiln", "worker", "internal/worker"}, linking)
 }

@@ -43,7 +43,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(
 		newCompileCommand(), newRunCommand(), newBenchCommand(), withExtract(newInspectCommand()), newVerifyCommand(),
-		newDiffCommand(), newExportCommand(), newClusterCommand(), newVersionCommand(),
+		newDiffCommand(), newExportCommand(), newClusterCommand(), newWorkerCommand(), newVersionCommand(),
 		newSnapshotCommand(), newReplayCommand(), newDebugCommand(),
 	)
 	root.SetGlobalNormalizationFunc(normalizeFlag)

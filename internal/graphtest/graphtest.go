@@ -138,6 +138,10 @@ func (p *parser) node(name, op string, words []string) {
 	if definition := opdef.Lookup(op); definition != nil {
 		fillInputAttrs(node, definition, types)
 		p.outputs[name] = p.outputsOf(node, definition)
+	} else if results, isFunction := p.results[op]; isFunction {
+		for i, dtype := range results {
+			p.outputs[name] = append(p.outputs[name], output{fmt.Sprintf("%s:result%d:0", name, i), dtype})
+		}
 	} else { // a custom op is taken to give the type of its first input
 		p.outputs[name] = []output{{name + ":output:0", append(types, tfpb.DataType_DT_FLOAT)[0]}}
 	}

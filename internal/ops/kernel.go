@@ -5,8 +5,10 @@ import (
 	"sync"
 
 	"github.com/kiln-aot/kiln/internal/diag"
+	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/ir/interp"
+	"github.com/kiln-aot/kiln/internal/ops/host"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/tensor"
@@ -24,6 +26,8 @@ func NewKernel(site row.Site) (k *Kernel, err error) {
 	switch definition, _ := Lookup(site.Op); {
 	case definition.Host != nil:
 		return &Kernel{site: site, run: definition.Host(site)}, nil
+	case (site.Op == "ZerosLike" || site.Op == "AddN") && site.Attrs["T"] == graph.Variant:
+		return &Kernel{site: site, run: host.OverVariants(new(lowerings).run)}, nil
 	case definition.Lower != nil:
 		return &Kernel{site: site, run: new(lowerings).run}, nil
 	case definition.Refusal != "":
