@@ -7,7 +7,7 @@ the driver, Python and numpy. It uses compute-sanitizer, JAX and PyTorch if they
 
   tests       the Go tests that use a card
   answers     every case against TensorFlow's outputs, and the zoo again with --target cuda-sm80 and in each mode
-  precisions  the zoo with tf32, f16 and bf16
+  precisions  the zoo with tf32, f16 and bf16, without and with the optional features
   sanitizer   compute-sanitizer's four tools, on enough cases to cover each kind of kernel
   timing      the zoo with tf32 at batch 1 and 32, beside XLA and torch.compile
 
@@ -114,6 +114,8 @@ def precisions(options: argparse.Namespace) -> Outcomes:
     for precision, tolerance in TOLERANCES.items():
         flags = (f"--flag=--precision={precision}", f"--tolerance={tolerance}")
         yield check(options, f"the zoo with {precision}, to {tolerance}", options.zoo, *flags)
+        features = "--flag=--gpu-feature=attention,fuse-products"
+        yield check(options, f"the same with {precision} and the optional features", options.zoo, *flags, features)
 
 
 @contextmanager

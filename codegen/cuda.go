@@ -21,6 +21,7 @@ func (g cudaGenerator) kernel(launch *plan.Step, model *machine.Model, described
 	described.Entry = launch.Parts[0].Stages[0].Name()
 	signature := ptx.Signature{
 		Capability: cudacode.Capability(g.target), Threads: k.Threads, ReadOnly: k.ReadOnly, Scalars: len(launch.Scalars),
+		NeverSpill: k.HasProduct,
 	}
 	return kernelCode{code: ptx.Compile(k.Code, signature)}
 }

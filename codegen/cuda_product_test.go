@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kiln-aot/kiln/internal/backend"
 	"github.com/kiln-aot/kiln/internal/backend/backendtest"
 	"github.com/kiln-aot/kiln/internal/cudacode"
 	"github.com/kiln-aot/kiln/internal/ir"
@@ -123,6 +124,22 @@ func TestCUDAProducts(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCPUsEmulateThePrecisionOfAGPU(t *testing.T) {
+	hosts, err := backend.ResolveTargets(nil)
+	require.NoError(t, err)
+	if machine.ByTarget[hosts[0]] == nil {
+		t.Skip("this machine runs no generated code")
+	}
+	host := gpuTarget{nativeTarget(hosts[0])}
+	for _, name := range []string{"dense layer with a residual", "three channels", "one row"} {
+		f := build(tensor.Float32, products[name])
+		for _, precision := range precisions[1:] {
+			host.precision(precision).feature(machine.EmulatePrecision).checkRounded(t, f)
+			host.precision(precision).check(t, f)
+		}
+	}
 }
 
 func TestCUDAProductTiles(t *testing.T) {

@@ -83,6 +83,11 @@ func TestErrorMessages(t *testing.T) {
 			"x = Placeholder dtype=f32 shape=[1,1]\ny = Tile x i32[2]:1000000,1000000", compiler.Options{},
 			`signature "serving_default", node "y" (Tile): a tensor of type float32[1000000,1,1000000,1] is larger than the limit of 16 GiB`,
 		},
+		"unknown GPU feature": {
+			negation, compiler.Options{GPUFeatures: []string{"fast"}},
+			`there is no GPU feature "fast"
+  hint: the features are "attention", "fuse-products", "emulate-precision"`,
+		},
 		"unknown precision": {
 			negation, compiler.Options{Precision: "int8"},
 			`there is no precision "int8"

@@ -86,7 +86,11 @@ func (o Options) check() error {
 	}
 	for _, name := range o.GPUFeatures {
 		if !slices.Contains(machine.Features, machine.Feature(name)) {
-			return diag.Errorf("there is no GPU feature %q", name).WithHint("the features are %q", machine.Features)
+			var known []string
+			for _, feature := range machine.Features {
+				known = append(known, string(feature))
+			}
+			return diag.Errorf("there is no GPU feature %q", name).WithHint("the features are %s", diag.List(known))
 		}
 	}
 	for _, size := range o.Batch {

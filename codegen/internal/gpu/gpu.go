@@ -23,7 +23,8 @@ type Kernel struct {
 	Code                         *loop.Kernel
 	Blocks, Threads, SharedBytes int
 	// ReadOnly says, for each entry of the launch's table, that nothing read through it is also written.
-	ReadOnly []bool
+	ReadOnly   []bool
+	HasProduct bool // a Dot, or a Conv that is not depthwise
 }
 
 // schedule is one way to compute a fusion. Its work comes in independent units, each of which is for a
@@ -188,6 +189,9 @@ func (g *generator) choose(stage *plan.Stage, grid []ir.Range) schedule {
 			tile[axis] = b.Var(b.Input(loop.Begin), span.Low, span.High-1)
 		}
 		return g.worker(b, stage, tile)
+	}
+	if v := stage.Body.Anchor(); v != nil && (v.Op == ir.Dot || v.Op == ir.Conv && !machine.IsDepthwise(v)) {
+		g.HasProduct = true
 	}
 	s := t.schedule(stage.Body)
 	g.SharedBytes = max(g.SharedBytes, g.workspaceStart+s.workspace)

@@ -34,6 +34,8 @@ type Signature struct {
 	// ReadOnly has an entry for each pointer. It is true if nothing that the kernel reads there changes as it runs.
 	ReadOnly []bool
 	Scalars  int
+	// NeverSpill keeps the assembler from spilling a few registers to fit one more block on a processor.
+	NeverSpill bool
 }
 
 // Entry gives a compiled kernel its name.
@@ -52,8 +54,11 @@ func Compile(k *loop.Kernel, signature Signature) []byte {
 	for slot := range signature.Scalars {
 		params = append(params, fmt.Sprintf("\t.param .u32 scalar%d", slot))
 	}
-	text := fmt.Appendf(nil, "(\n%s\n)\n.reqntid %d, 1, 1\n{\n", strings.Join(params, ",\n"), signature.Threads)
-	return append(t.print(text), "\tret;\n}\n"...)
+	text := fmt.Appendf(nil, "(\n%s\n)\n.reqntid %d, 1, 1\n", strings.Join(params, ",\n"), signature.Threads)
+	if signature.NeverSpill {
+		text = append(text, ".minnctapersm 1\n"...)
+	}
+	return append(t.print(append(text, "{\n"...)), "\tret;\n}\n"...)
 }
 
 // vector holds each lane of a loop.Reg. A scalar has the same operand in all of them.
