@@ -49,7 +49,7 @@ TINY_MODELS = ("mlp", "ranker")
 
 @dataclass
 class Outcome:
-    status: str  # ok, FAILED or NOT RUN
+    status: str  # ok, timed, FAILED or NOT RUN
     what: str
 
 
@@ -262,8 +262,8 @@ def timing(options: argparse.Namespace) -> Outcomes:
             print(f"{case.name:16}{batch:6}{cells}")
     for batch, values in leads.items():
         if values:
-            mean = statistics.geometric_mean(values)
-            yield Outcome("ok", f"the lead at batch {batch}: {mean:.2f} in geometric mean, {min(values):.2f} at least")
+            mean, least = statistics.geometric_mean(values), min(values)
+            yield Outcome("timed", f"the lead at batch {batch}: {mean:.2f} in geometric mean, {least:.2f} at least")
 
 
 STEPS = {step.__name__: step for step in (tests, answers, precisions, sanitizer, timing)}
@@ -272,7 +272,7 @@ STEPS = {step.__name__: step for step in (tests, answers, precisions, sanitizer,
 def find_card(kiln: str) -> tuple[str, str]:
     """The best target that runs here, and the name of the card."""
     model = BENCH.parent / "testdata/digits/model"
-    report = json.loads(call(kiln, "bench", str(model), "--target=cuda-sm90,cuda-sm80", "--duration=10ms", "--json"))
+    report = json.loads(call(kiln, "bench", str(model), "--batch=1", "--device=cuda", "--duration=10ms", "--json"))
     return report["target"], report["device"]
 
 
