@@ -78,7 +78,7 @@ func TestAHugeTensor(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	defer memory.Free()
+	defer func() { require.NoError(t, memory.Free()) }()
 	values := tensors.View[float32](memory.Bytes)
 	for i := range rows * kept {
 		values[(i/kept+1)*columns-kept+i%kept] = float32(i)

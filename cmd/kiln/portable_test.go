@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,8 +42,8 @@ func TestBundlesAreTheSameOnARM64(t *testing.T) {
 		var bundles [][]byte
 		for _, kiln := range kilns {
 			output := filepath.Join(t.TempDir(), "digits.kiln")
-			args := append(kiln[1:], "compile", "../../testdata/digits/model", "--batch", "1,8", "-o", output,
-				"--target", strings.Join(backend.Targets(), ","))
+			args := slices.Concat(kiln[1:], []string{"compile", "../../testdata/digits/model", "--batch", "1,8", "-o", output,
+				"--target", strings.Join(backend.Targets(), ",")})
 			said, err := exec.CommandContext(t.Context(), kiln[0], args...).CombinedOutput()
 			require.NoError(t, err, "%s", said)
 			bundles = append(bundles, diag.Must(os.ReadFile(output)))

@@ -131,10 +131,10 @@ type emitter struct {
 
 // operand returns an argument as a register or memory operand.
 func (e *emitter) operand(o regalloc.Operand) operand {
-	switch {
-	case o.Where == regalloc.InRegister:
+	switch o.Where {
+	case regalloc.InRegister:
 		return register(int(o.Register))
-	case o.Where == regalloc.InSlot:
+	case regalloc.InSlot:
 		return memory(rsi, bufferSlot-(o.Slot+1)*e.width)
 	}
 	switch o.Value.Origin {

@@ -68,13 +68,13 @@ func (a Arith) fromUint64(x loop.Reg) loop.Reg {
 
 // elem returns how the data type lies in memory.
 func (a Arith) elem() loop.Elem {
-	switch size := a.DType.Size(); {
-	case a.DType == tensor.Int8:
+	switch a.DType {
+	case tensor.Int8:
 		return loop.Int8
-	case a.DType == tensor.Int16:
+	case tensor.Int16:
 		return loop.Int16
 	default:
-		return [...]loop.Elem{1: loop.Uint8, 2: loop.Uint16, 4: loop.Bits32, 8: loop.Bits64}[size]
+		return [...]loop.Elem{1: loop.Uint8, 2: loop.Uint16, 4: loop.Bits32, 8: loop.Bits64}[a.DType.Size()]
 	}
 }
 

@@ -98,7 +98,7 @@ func (ev *evaluation) fromIndex(a Arith, position index.Expr) value {
 		if position.IsConst() {
 			return a.Constant(tensors.FromInts(a.DType, []int{position.Offset}))
 		}
-		return a.convertFrom(tensor.Int64, ev.Convert(loop.I64, ev.Emitter.Builder.Value(position)))
+		return a.convertFrom(tensor.Int64, ev.Convert(loop.I64, ev.Builder.Value(position)))
 	}
 	stride, even := position.LaneStride()
 	_, high := position.Bounds()

@@ -94,7 +94,7 @@ type Program struct {
 // Allocate allocates a kernel's registers.
 func Allocate(k *loop.Kernel, machine *Machine) *Program {
 	a := &allocator{kernel: k, machine: machine, liveness: analyse(k, machine)}
-	a.state.reset(len(k.Registers))
+	a.reset(len(k.Registers))
 	a.block(k.Body)
 	return &a.program
 }

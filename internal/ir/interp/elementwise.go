@@ -136,7 +136,7 @@ var quietNaN = math.Float64frombits(0x7ff8 << 48)
 
 // canonical gives every NaN the same bits. CPUs differ in the NaN that an invalid operation makes.
 func canonical[T number](x T) T {
-	if x != x {
+	if x != x { //nolint:gocritic // only a NaN differs from itself
 		return T(quietNaN)
 	}
 	return x

@@ -12,7 +12,7 @@ import (
 func addScaled[T, Sum number](sums []Sum, factor Sum, values []T) {
 	values = values[:len(sums)]
 	for i, value := range values {
-		sums[i] += Sum(factor * Sum(value))
+		sums[i] += Sum(factor * Sum(value)) //nolint:unconvert // rounds the product
 	}
 }
 
@@ -23,6 +23,7 @@ func addProducts[T, Sum number](sums []Sum, vector, matrix []T, stride int) {
 		a, b, c := Sum(vector[0]), Sum(vector[1]), Sum(vector[2])
 		first, second, third := matrix[:len(sums)], matrix[stride:][:len(sums)], matrix[2*stride:][:len(sums)]
 		for i := range sums {
+			//nolint:unconvert // rounds the products
 			sums[i] += Sum(a*Sum(first[i])) + Sum(b*Sum(second[i])) + Sum(c*Sum(third[i]))
 		}
 		matrix = matrix[min(3*stride, len(matrix)):]

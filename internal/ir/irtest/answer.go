@@ -68,7 +68,7 @@ func (a *Answer) Check(got []*tensor.Tensor, failure error) error {
 	case a.Fails() && errors.As(failure, &failed) && slices.Contains(a.failures, *failed):
 		return nil
 	case a.Fails():
-		return fmt.Errorf("the error is %#v, not %#v", failure, a.failures[0])
+		return fmt.Errorf("the error is %#v, not %#v", failure, a.failures[0]) //nolint:errorlint // shows the fields
 	case failure != nil:
 		return failure
 	case len(got) != len(a.results):
