@@ -61,10 +61,11 @@ func replace(path string, write func(io.Writer) error) (err error) {
 	if statError == nil {
 		_ = file.Chmod(previous.Mode().Perm()) // not every file system has permissions
 	}
-	if err := fill(file, write); err != nil {
+	syncing := &syncingFile{file: file}
+	if err := fill(syncing, write); err != nil {
 		return err
 	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(syncing.finish(), file.Close()); err != nil {
 		return err
 	}
 	err = os.Rename(file.Name(), path)
@@ -72,7 +73,7 @@ func replace(path string, write func(io.Writer) error) (err error) {
 	return err
 }
 
-func fill(file *os.File, write func(io.Writer) error) error {
+func fill(file io.Writer, write func(io.Writer) error) error {
 	buffered := bufio.NewWriterSize(file, 64<<10)
 	if err := write(buffered); err != nil {
 		return err

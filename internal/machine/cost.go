@@ -63,7 +63,7 @@ func (m *Model) CopyCycles(bytes int) float64 { return float64(bytes) / float64(
 // WinogradStep returns the tile size, 2 or 4, that computes a 3×3 convolution fastest, or 0 if the direct
 // way does.
 func (m *Model) WinogradStep(conv *ir.Value) (best int) {
-	const perPoint, clearGain = 3, 0.85
+	const perPoint, clearGain = 5, 0.85
 	shape, channels := conv.Shape(), conv.Args[0].Shape()[3]
 	reading := func(points int) float64 { return float64(4*points*channels*shape[3]) / memoryBytesPerCycle }
 	least := times(clearGain, overlapped(m.Cycles(conv, shape), reading(9)))
@@ -79,73 +79,12 @@ func (m *Model) WinogradStep(conv *ir.Value) (best int) {
 	return best
 }
 
-// Tiles describes a run of kernels that is computed a tile at a time.
-type Tiles struct {
-	Count  int
-	Whole  float64 // the same, with a partial tile counted as a fraction
-	Stages []Stage // the last kernel first
-}
-
-// Stage describes one kernel of such a run: for the whole result, and for one tile.
-type Stage struct {
-	Cycles, TileCycles   float64
-	Bytes, TileBytes     int // of its result
-	Weights, TileWeights int // bytes
-	TileInputs           int // bytes of other values that it reads
-	IsOutput             bool
-}
-
-// Gain estimates the cycles that tiling saves over running the kernels one after another. It reports
-// false if neither this run nor any longer one can be worth it.
-func (m *Model) Gain(t Tiles) (gain float64, fits bool) {
-	const (
-		handOver   = 2500 // per kernel: both sides of the hand-over, and the wait for the last task
-		stageEntry = 60
-	)
-	var tileCycles float64
-	held, weights := 0, 0
-	for i, s := range t.Stages {
-		held, weights = max(held, s.TileBytes+s.TileInputs), weights+s.TileWeights
-		tileCycles += s.TileCycles + stageEntry
-		gain += s.Cycles
-		if i > 0 {
-			gain += min(handOver, s.Cycles/2)
-		}
+// RepaysThreads reports whether a fusion has enough work to be shared between two threads.
+func (m *Model) RepaysThreads(body *ir.Func) bool {
+	const leastCycles, bytesPerCycle = 10_000, 24
+	cycles := 0.0
+	for _, v := range body.Values {
+		cycles += m.Cycles(v, v.Shape())
 	}
-	if held > 2*m.L2 {
-		return 0, false
-	}
-	gain -= times(t.Whole, tileCycles)
-	for i, s := range t.Stages {
-		if i > 0 {
-			saved := m.passing(s.Bytes, s.Bytes/2) - m.passing(int(times(t.Whole, float64(s.TileBytes))), held+min(weights, m.L2/2))
-			if s.IsOutput {
-				saved /= 2
-			}
-			gain += saved
-		}
-		if reread := times(t.Whole, float64(s.TileWeights)) - float64(s.Weights); reread > 0 {
-			// Every thread waits for all the weights in its first tile, and later ones may have to fetch them again.
-			gain -= times(float64(s.Weights), 1.0/memoryBytesPerCycle)
-			if held+weights > m.L2 {
-				gain -= overlapped(times(t.Whole, s.TileCycles), reread/sharedBytesPerCycle) - times(t.Whole, s.TileCycles)
-			}
-		}
-	}
-	// Threads finish up to a tile apart.
-	const imbalance = 0.25
-	gain -= times(tileCycles, imbalance+times(imbalance, float64(t.Count%2)*3))
-	return gain, true
-}
-
-// passing estimates the cost of writing bytes and reading them back, when a core has a working set.
-func (m *Model) passing(bytes, workingSet int) float64 {
-	const fromL2, fromL3 = 1.0 / 48, 1.0 / 10
-	switch {
-	case workingSet <= m.L1:
-		return 0
-	case workingSet <= m.L2*3/4:
-		return times(float64(bytes), fromL2)
-	}
-	return times(float64(bytes), fromL3)
+	return max(cycles, float64(body.Traffic())/bytesPerCycle) >= leastCycles
 }

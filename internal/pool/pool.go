@@ -25,6 +25,9 @@ type Grain struct {
 	Tasks       int
 	Threads     int // the most that would pay for themselves
 	Least, Most int // tasks in one call of Work.Run
+	// Backward makes each thread start at the end of its share. A kernel that runs over and over, and changes
+	// direction each time, starts with the memory that it touched last, which is still in the cache.
+	Backward bool
 }
 
 // GrainOf works out a grain from an estimate of the cycles that all the tasks take on one core.
@@ -64,17 +67,18 @@ type Pool struct {
 const cacheLine = 128
 
 // queue holds one thread's share of the current kernel. A thread gets the same share of each launch, so
-// its data stays in its cache; it takes tasks from the front, and idle threads take them from the back.
+// its data stays in its cache; it takes tasks from one end, and idle threads take them from the other.
 type queue struct {
 	span atomic.Uint64 // the next task, and the end in the upper half
 	// These change only while no tasks are pending, so whoever has claimed one may read them.
 	work    Work
 	threads int
 	// limits holds Grain.Least, and Grain.Most in the upper half.
-	limits atomic.Uint64
-	asleep atomic.Bool
-	wake   chan struct{}
-	_      [cacheLine]byte
+	limits   atomic.Uint64
+	backward atomic.Bool
+	asleep   atomic.Bool
+	wake     chan struct{}
+	_        [cacheLine]byte
 }
 
 func pair(low, high int) uint64 { return uint64(high)<<32 | uint64(uint32(low)) }
@@ -157,11 +161,20 @@ func (t Team) Run(ctx context.Context, work Work, grain *Grain) error {
 			return t.pool.share(ctx, work, grain, threads)
 		}
 	}
-	for begin := 0; begin < grain.Tasks; begin += grain.Most {
+	most := grain.Most
+	if grain.Backward {
+		const pieces = 8 // within one, the tasks still run forward
+		most = min(most, max(grain.Least, grain.Tasks/pieces))
+	}
+	for done := 0; done < grain.Tasks; done += most {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		work.Run(0, begin, min(begin+grain.Most, grain.Tasks))
+		if end := min(done+most, grain.Tasks); grain.Backward {
+			work.Run(0, grain.Tasks-end, grain.Tasks-done)
+		} else {
+			work.Run(0, done, end)
+		}
 	}
 	return nil
 }
@@ -172,6 +185,7 @@ func (p *Pool) share(ctx context.Context, work Work, grain *Grain, threads int) 
 		q := &p.queues[thread]
 		q.work, q.threads = work, threads
 		q.limits.Store(pair(grain.Least, grain.Most))
+		q.backward.Store(grain.Backward)
 		q.span.Store(pair(grain.Tasks*thread/threads, grain.Tasks*(thread+1)/threads))
 	}
 	p.wake(threads)
@@ -187,7 +201,7 @@ func (p *Pool) share(ctx context.Context, work Work, grain *Grain, threads int) 
 
 // claim takes some tasks from one end of a queue: a part of what is left, so that the last claims are
 // small and the threads finish together.
-func (q *queue) claim(fromBack bool) (begin, end int) {
+func (q *queue) claim(isOwner bool) (begin, end int) {
 	for {
 		span := q.span.Load()
 		next, last := halves(span)
@@ -196,6 +210,7 @@ func (q *queue) claim(fromBack bool) (begin, end int) {
 		}
 		least, most := halves(q.limits.Load())
 		count := min(max((last-next)/3, least), most, last-next)
+		fromBack := isOwner == q.backward.Load()
 		if fromBack && q.span.CompareAndSwap(span, pair(next, last-count)) {
 			return last - count, last
 		}
@@ -211,7 +226,7 @@ func (p *Pool) drain(ctx context.Context, thread, threads int) {
 	finished := 0
 	for victim := 0; victim < threads; victim++ {
 		q := &p.queues[(thread+victim)%threads]
-		for begin, end := q.claim(victim > 0); begin < end; begin, end = q.claim(victim > 0) {
+		for begin, end := q.claim(victim == 0); begin < end; begin, end = q.claim(victim == 0) {
 			if ctx.Err() == nil {
 				q.work.Run(thread, begin, end)
 			}

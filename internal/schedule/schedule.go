@@ -22,7 +22,8 @@ type Schedule struct {
 type Step struct {
 	*pb.Step
 	Code     *pb.Kernel
-	FirstRef int // in Schedule.Refs
+	FirstRef int  // in Schedule.Refs
+	InLoop   bool // or in a branch
 	Nested   [][]Step
 	Profile  device.Kernel
 }
@@ -80,7 +81,7 @@ func (s *Schedule) resolve(image device.Image, steps []*pb.Step, depth int) []St
 	expect(depth <= limits.Nesting, "the nesting of steps")
 	resolved := make([]Step, len(steps))
 	for i, step := range steps {
-		resolved[i] = Step{Step: step, FirstRef: len(s.Refs)}
+		resolved[i] = Step{Step: step, FirstRef: len(s.Refs), InLoop: depth > 0}
 		for _, ref := range step.Refs {
 			expect(within(ref.Offset, ref.Size, s.sizeOf(image, ref)), "a reference")
 		}

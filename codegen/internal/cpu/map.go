@@ -9,6 +9,9 @@ import (
 	"github.com/kiln-aot/kiln/tensor"
 )
 
+// chains is how many long computations are interleaved.
+const chains = 4
+
 // sweep visits a run of elements a vector at a time.
 type sweep struct {
 	length, lanes int
@@ -25,14 +28,14 @@ func (s sweep) trips() int { return s.length / (s.lanes * s.unroll) }
 
 // all visits the whole run.
 func (s sweep) all(e *element.Emitter, visit visitor) {
-	e.Times(s.trips(), func(trip index.Expr) { s.trip(trip, visit) })
+	e.Times(s.trips(), func(trip index.Expr) { s.trip(e, trip, visit) })
 	s.rest(visit)
 }
 
-func (s sweep) trip(trip index.Expr, visit visitor) {
-	for slot := range s.unroll {
+func (s sweep) trip(e *element.Emitter, trip index.Expr, visit visitor) {
+	e.Interleave(s.unroll, chains, func(slot int) {
 		visit(trip.Times(s.lanes*s.unroll).Plus(slot*s.lanes).Add(index.Lanes(s.lanes)), s.lanes, slot)
-	}
+	})
 }
 
 // rest visits what the whole trips leave.
@@ -119,6 +122,8 @@ func mapSchedules(e *element.Emitter) (all []schedule) {
 			}
 			if run.unroll == 1 && weight <= lightweight {
 				run.unroll = 2
+			} else if run.unroll == 1 && lanes > 1 && weight < heavyweight/2 && run.length >= 2*chains*lanes {
+				run.unroll = chains
 			}
 			all = append(all, mapSchedule(shape, first, run))
 		}
@@ -142,7 +147,7 @@ func mapSchedule(shape tensor.Shape, first int, run sweep) schedule {
 		share, spare := run.trips()/pieces, index.Const(run.trips()%pieces)
 		start := piece.Times(share).Add(e.Min(piece, spare))
 		count := e.Min(e.Max(spare.Add(piece.Times(-1)), index.Const(0)), index.Const(1)).Plus(share)
-		e.ForStep(index.Const(0), count, 1, func(trip index.Expr) { run.trip(start.Add(trip), visit) })
+		e.ForStep(index.Const(0), count, 1, func(trip index.Expr) { run.trip(e, start.Add(trip), visit) })
 		e.IfWithin(piece, pieces-1, pieces, func(index.Expr) { run.rest(visit) })
 	}}
 }

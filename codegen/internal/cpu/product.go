@@ -20,6 +20,8 @@ type product struct {
 	lanes  int
 	panel  int // columns
 	panels int // in a group
+	// prefetchesResults is set for a result too large to be in the cache, where each tile would wait for its lines.
+	prefetchesResults bool
 }
 
 func productSchedule(e *element.Emitter, model *machine.Model) schedule {
@@ -28,6 +30,7 @@ func productSchedule(e *element.Emitter, model *machine.Model) schedule {
 	if p.panel == 0 {
 		p.panel = model.Panel(v.DType(), p.Rows, p.Columns)
 	}
+	p.prefetchesResults = p.Rows > 1 && e.Body.Results[0].Type.Bytes() > model.L2
 	p.panels = ir.CeilDiv(p.Columns, p.panel)
 	mostRows := model.TileRows(p.panel / p.lanes)
 	if last := v.Rank() - 1; v.Op == ir.Conv {

@@ -45,19 +45,32 @@ func (t productTile) emit(group, panel index.Expr, columns int) {
 			t.sums[set] = append(t.sums[set], zero.start(len(t.vectors)))
 		}
 	}
+	if t.prefetchesResults {
+		t.prefetchEpilogue(zero.identity)
+	}
 	t.tile.eachTapLine(t.Emitter, func(taps []index.Expr) {
 		for _, run := range t.tile.taps {
 			t.reduce(taps, run)
 		}
 	})
 	t.SharingLoads(func() {
-		for row := range t.tile.rows {
-			for i, vec := range t.vectors {
-				parts := make([]loop.Reg, sets)
-				for set := range parts {
-					parts[set] = t.sums[set][row][i]
-				}
-				t.Complete(t.resultIndex(row, vec), vec.lanes, inPairs(parts, zero.pair))
+		t.Interleave(t.tile.rows*len(t.vectors), chains, func(n int) {
+			row, i := n/len(t.vectors), n%len(t.vectors)
+			parts := make([]loop.Reg, sets)
+			for set := range parts {
+				parts[set] = t.sums[set][row][i]
+			}
+			t.Complete(t.resultIndex(row, t.vectors[i]), t.vectors[i].lanes, inPairs(parts, zero.pair))
+		})
+	})
+}
+
+// prefetchEpilogue asks for the lines that the tile will write, and add to, while its sums are computed.
+func (t *productTile) prefetchEpilogue(placeholder loop.Reg) {
+	t.PrefetchRows(t.tile.rows, func(row int) {
+		for _, vec := range t.vectors {
+			if vec.at.Offset*t.v.DType().Size()%cacheLine == 0 {
+				t.Complete(t.resultIndex(row, vec), vec.lanes, placeholder)
 			}
 		}
 	})

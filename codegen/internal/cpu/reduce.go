@@ -117,7 +117,7 @@ func (s sweep) block(e *element.Emitter, block index.Expr, body func(vectors []v
 	var vectors []vector
 	collect := func(at index.Expr, lanes, _ int) { vectors = append(vectors, vector{at, lanes}) }
 	e.IfWithin(block, 0, s.trips(), func(trip index.Expr) {
-		s.trip(trip, collect)
+		s.trip(e, trip, collect)
 		body(vectors)
 	})
 	e.IfWithin(block, s.trips(), s.blocks(), func(index.Expr) {

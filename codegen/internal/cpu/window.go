@@ -74,9 +74,9 @@ func (w *windowTile) emit() {
 		}
 	})
 	w.SharingLoads(func() {
-		for row, sum := range w.running {
-			w.Complete(slices.Concat(w.position(row), w.channel), w.lanes, sum)
-		}
+		w.Interleave(w.rows, chains, func(row int) {
+			w.Complete(slices.Concat(w.position(row), w.channel), w.lanes, w.running[row])
+		})
 	})
 }
 

@@ -90,9 +90,8 @@ func (t winogradTile) square(transform func(winograd.Arith[loop.Reg], []loop.Reg
 			for x := range row {
 				row[x] = columns[x][y]
 			}
-			for x, value := range transform(m, row) {
-				write(y, x, m.orZero(value))
-			}
+			values := transform(m, row)
+			t.Interleave(len(values), chains, func(x int) { write(y, x, m.orZero(values[x])) })
 		}
 	})
 }

@@ -12,12 +12,13 @@ type Builder struct {
 	// Observe, if set, is told of each load and store. It lets a schedule see how a trial touches memory.
 	Observe func(p Place, isStore bool)
 
-	kernel    *Kernel
-	depths    []int // of the scope that defines each Reg
-	scopes    []*scope
-	inputs    map[input]Reg
-	variables []Reg // by the ID of an index.Var
-	loads     loadPolicy
+	kernel     *Kernel
+	depths     []int // of the scope that defines each Reg
+	scopes     []*scope
+	inputs     map[input]Reg
+	variables  []Reg // by the ID of an index.Var
+	loads      loadPolicy
+	rehearsing bool // stores are dropped
 }
 
 // scope is a block that is being built.

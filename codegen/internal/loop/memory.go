@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"fmt"
 	"math/bits"
 	"slices"
 
@@ -152,7 +153,9 @@ func (b *Builder) load(kind Kind, p Place, in Instr) Reg {
 
 // Store writes the first lanes of a vector, or one value if the place has no lanes.
 func (b *Builder) Store(p Place, value Reg, lanes int) {
-	b.observe(p, true)
+	if b.observe(p, true); b.rehearsing {
+		return
+	}
 	in := Instr{Op: Store, Elem: p.Elem}
 	if p.At.HasLane() {
 		words, contiguous := b.wholeWords(p, lanes)
@@ -184,4 +187,28 @@ func (b *Builder) Prefetch(p Place, later bool) {
 	}
 	in.Args[0], in.Imm = b.Address(p.atLane(0), Bits64.Size())
 	b.Emit(in)
+}
+
+// PrefetchRows rehearses code for each of some rows, and emits only prefetches: for the runs of memory
+// outside the scratch that it would read or write, unless all the rows share them.
+func (b *Builder) PrefetchRows(rows int, rehearse func(row int)) {
+	var places []Place
+	touches := map[string]int{}
+	key := func(p Place) string { return fmt.Sprint(p.Base, p.At) }
+	observer := b.Observe
+	b.rehearsing, b.Observe = true, func(p Place, _ bool) {
+		if stride, even := p.At.LaneStride(); even && stride == 1 && b.Register(p.Base).Origin == Argument {
+			places = append(places, p)
+			touches[key(p)]++
+		}
+	}
+	for row := range rows {
+		rehearse(row)
+	}
+	b.rehearsing, b.Observe = false, observer
+	for _, p := range places {
+		if touches[key(p)] < rows {
+			b.Prefetch(p, false)
+		}
+	}
 }

@@ -16,6 +16,7 @@ type session struct {
 	memory   *native.Region
 	table    []uintptr // the address of each of the plan's refs
 	launches []launch  // by the step's first ref
+	backward []bool    // likewise: the direction of its next run
 	team     pool.Team
 	// These keep the memory behind the table alive.
 	args, results []device.Buffer
@@ -44,6 +45,7 @@ func newSession(e *executable) (*session, error) {
 	}
 	refs := len(e.plan.Refs)
 	s := &session{executable: e, memory: memory, table: make([]uintptr, refs), launches: make([]launch, refs)}
+	s.backward = make([]bool, refs)
 	for slot, ref := range e.plan.Refs {
 		if ref.Space == pb.Space_ARENA || ref.Space == pb.Space_WEIGHT {
 			s.table[slot] = native.Address(s.Bytes(ref))
@@ -84,5 +86,11 @@ func (s *session) Bytes(ref *pb.Ref) []byte {
 }
 
 func (s *session) Launch(call *device.Call, step *schedule.Step) error {
-	return s.team.Run(call.Context, &s.launches[step.FirstRef], &s.grains[step.Kernel])
+	grain := &s.grains[step.Kernel]
+	if step.InLoop {
+		turned := *grain
+		turned.Backward, s.backward[step.FirstRef] = s.backward[step.FirstRef], !s.backward[step.FirstRef]
+		grain = &turned
+	}
+	return s.team.Run(call.Context, &s.launches[step.FirstRef], grain)
 }

@@ -1,38 +1,16 @@
 package irpass
 
 import (
-	"context"
 	"slices"
 
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/plan"
 )
 
-// mergeLaunches joins neighbouring launches where a GPU would take longer to start the second than to run
-// it. Tiny ones become stages of one block, and independent ones become parts of one grid.
-func mergeLaunches(_ context.Context, u *Unit) error {
-	u.Plan.Steps = merged(u.Plan.Steps)
-	return nil
-}
-
-func merged(steps []*plan.Step) (kept []*plan.Step) {
-	for _, step := range steps {
-		for i, body := range step.Bodies {
-			step.Bodies[i] = merged(body)
-		}
-		if len(kept) == 0 || !absorb(kept[len(kept)-1], step) {
-			kept = append(kept, step)
-		}
-	}
-	return kept
-}
-
-// absorb makes a launch do the work of the next one too, if that is possible and worth it.
-func absorb(launch, next *plan.Step) bool {
-	const mostStages, mostLayouts = 24, 256
+// absorbOnGPU makes tiny launches the stages of one block, and independent ones the parts of one grid.
+func absorbOnGPU(launch, next *plan.Step) bool {
 	earlier, later := launch.Stages(), next.Stages()
-	if !isPlainLaunch(launch) || !isPlainLaunch(next) || len(earlier)+len(later) > mostStages ||
-		len(launch.Layouts())+len(next.Layouts()) > mostLayouts {
+	if !isPlainLaunch(launch) || !isPlainLaunch(next) {
 		return false
 	}
 	mustFollow := slices.ContainsFunc(later, func(stage plan.Stage) bool {
@@ -60,7 +38,7 @@ func isPlainLaunch(step *plan.Step) bool {
 		anchor := stage.Body.Anchor()
 		return anchor != nil && anchor.Op != ir.Reduce
 	}
-	return step.Kind == plan.Launch && step.ScratchBytes == 0 && !slices.ContainsFunc(step.Stages(), isSpecial)
+	return !slices.ContainsFunc(step.Stages(), isSpecial)
 }
 
 func fitsOneBlock(launch *plan.Step, mostElements int) bool {

@@ -48,7 +48,7 @@ var Table = []manager.Pass[*Unit]{
 		Required: true, After: "fuse"},
 	{Name: "record-checks", Summary: "turn a GPU's checks into kernels", Run: byDevice(nil, recordChecks),
 		Required: true, After: "plan-buffers"},
-	{Name: "merge-launches", Summary: "join a GPU's tiny or independent launches", Run: byDevice(nil, mergeLaunches),
+	{Name: "merge-launches", Summary: "join tiny launches, and a GPU's independent ones", Run: mergeLaunches,
 		After: "record-checks"},
 	{Name: "pass-scalars", Summary: "give a GPU's kernels their loop counters by value", Run: byDevice(nil, passScalars),
 		Required: true, After: "merge-launches"},

@@ -175,7 +175,7 @@ func (p *functionPlan) settle(v *ir.Value) {
 	}
 	s, isPlaced := p.slots[v]
 	if !isPlaced {
-		s = slot{Layout: p.newLayout(v), freed: -1, changed: never}
+		s = slot{Layout: p.ownLayout(v), freed: -1, changed: never}
 		p.slots[v] = s
 	}
 	if base, op := overwritten(v); base != nil {

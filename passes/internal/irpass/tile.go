@@ -185,6 +185,7 @@ type trace struct {
 	*kernelGraph
 	needs   []*need
 	byValue map[*ir.Value][]*need
+	read    map[*ir.Value]bool // the stored values that the stages tallied so far read
 }
 
 type need struct {
@@ -200,7 +201,7 @@ type need struct {
 const mostNeeds = 400
 
 func (g *kernelGraph) newTrace() *trace {
-	return &trace{kernelGraph: g, byValue: map[*ir.Value][]*need{}}
+	return &trace{kernelGraph: g, byValue: map[*ir.Value][]*need{}, read: map[*ir.Value]bool{}}
 }
 
 // require adds a box of a value, and what it needs up to the nearest stored values.

@@ -53,7 +53,7 @@ func (g *kernelGraph) groupsEndingAt(end int, model *machine.Model) (groups []*g
 // the kernel's result is also needed later, but the tiles would not write each element of it once.
 func (t *trace) tally(tiles *machine.Tiles, kernel, root *ir.Value, model *machine.Model) bool {
 	stage := machine.Stage{Bytes: kernel.Type.Bytes(), IsOutput: t.lastUse[kernel] > root.ID || kernel == root}
-	seen := map[*need]bool{}
+	seen, inputs := map[*need]bool{}, map[*ir.Value]bool{}
 	var visit func(n *need)
 	visit = func(n *need) {
 		v, bytes := n.value, n.box.size.Size()*n.value.DType().Size()
@@ -62,7 +62,13 @@ func (t *trace) tally(tiles *machine.Tiles, kernel, root *ir.Value, model *machi
 		case v.Op == ir.Weight:
 			stage.Weights, stage.TileWeights = stage.Weights+v.Type.Bytes(), stage.TileWeights+bytes
 		case v != kernel && t.stored[v.ID]:
-			stage.TileInputs += bytes
+			if stage.TileInputs += bytes; !inputs[v] {
+				stage.Inputs, inputs[v] = stage.Inputs+v.Type.Bytes(), true
+				if t.read[v] {
+					stage.SharedInputs += v.Type.Bytes()
+				}
+				t.read[v] = true
+			}
 		case n.computed:
 			if n == t.byValue[v][0] {
 				stage.Cycles += model.Cycles(v, v.Shape())
@@ -78,6 +84,8 @@ func (t *trace) tally(tiles *machine.Tiles, kernel, root *ir.Value, model *machi
 		visit(n)
 		stage.TileBytes += n.box.size.Size() * kernel.DType().Size()
 	}
+	// A kernel may use only a slice of its inputs.
+	stage.Inputs = min(stage.Inputs, int(float64(stage.TileInputs)*tiles.Whole))
 	// Even a stage that only copies has to load and store each element.
 	stage.Cycles = max(stage.Cycles, model.CopyCycles(stage.Bytes))
 	stage.TileCycles = max(stage.TileCycles, model.CopyCycles(stage.TileBytes))
