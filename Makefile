@@ -1,4 +1,4 @@
-.PHONY: build demo test test-arm64 race soak lint generate gpu-kit
+.PHONY: build demo test test-arm64 race soak lint generate gpu-kit bench dist
 
 # kiln needs no C compiler. Only the race detector does.
 export CGO_ENABLED := 0
@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 SCRIPTS := $(shell find . -name '*.py' -not -path './build/*')
 
 build:
-	go build -trimpath -o bin/ ./cmd/kiln
+	go build -o bin/ ./cmd/kiln
 
 # Compiles a small Keras model, and runs it from Go on digits that it was not trained on.
 demo: build
@@ -36,6 +36,7 @@ lint:
 	go vet ./...
 	go vet -tags simcuda ./cmd/kiln
 	golangci-lint run ./...
+	cd tools && go vet ./... && golangci-lint run ./...
 	ruff check $(SCRIPTS)
 	mypy $(SCRIPTS)
 
@@ -50,6 +51,15 @@ gpu-kit:
 		go test -c -trimpath -ldflags=-s -o build/gpu-kit/tests/$$package.test ./$$package || exit; \
 	done
 	gzip -r build/gpu-kit/tests
+
+# Installs TensorFlow and the peers from conda-forge, makes the models, and prints the table of docs/performance.md.
+# BENCH holds more flags for bench/compare.py.
+bench: build
+	bench/run $(BENCH)
+
+# Writes the release archives and their checksums to dist. PLATFORMS, such as linux/amd64, limits them.
+dist:
+	go -C tools tool dist .. $(PLATFORMS)
 
 # Regenerates the Go code beside every .proto file. A new schema needs only its go_package option.
 generate:

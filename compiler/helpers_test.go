@@ -16,12 +16,13 @@ import (
 	"github.com/kiln-aot/kiln/internal/graphtest"
 	"github.com/kiln-aot/kiln/internal/tensors"
 	"github.com/kiln-aot/kiln/runner"
+	_ "github.com/kiln-aot/kiln/runner/wasm"
 	"github.com/kiln-aot/kiln/savedmodel"
 	"github.com/kiln-aot/kiln/tensor"
 )
 
 // testTargets lists the targets on which the tests compile and run their models.
-var testTargets = []string{"interp"}
+var testTargets = []string{"interp", "host", "wasm"}
 
 func eachTarget(t *testing.T, test func(t *testing.T, target string)) {
 	for _, target := range testTargets {
@@ -72,8 +73,8 @@ func manifestOf(t require.TestingT, data []byte) *bundle.Manifest {
 	return &loaded.Manifest
 }
 
-func load(t *testing.T, data []byte) *runner.Model {
-	model, err := runner.Load(data)
+func load(t *testing.T, data []byte, options ...runner.Option) *runner.Model {
+	model, err := runner.Load(data, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, model.Close()) })
 	return model

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kiln-aot/kiln/compiler"
 	"github.com/kiln-aot/kiln/internal/bundle"
+	"github.com/kiln-aot/kiln/runner"
 	"github.com/kiln-aot/kiln/savedmodel"
 	"github.com/kiln-aot/kiln/tensor"
 )
@@ -81,13 +82,16 @@ func replay(t *testing.T, name string, options compiler.Options) *bundle.Manifes
 	calls, options.Shapes = readCalls(t, folder)
 	data := compile(t, open(t, filepath.Join(folder, "model"), savedmodel.Options{}), options)
 	require.NoError(t, os.RemoveAll(filepath.Join(folder, "model", "assets")), "the bundle needs no file beside it")
-	model := load(t, data)
+	requireAnswers(t, load(t, data), calls)
+	return manifestOf(t, data)
+}
+
+func requireAnswers(t *testing.T, model *runner.Model, calls []recordedCall) {
 	for i, call := range calls {
 		outputs, err := model.Run(t.Context(), call.signature, call.inputs)
 		require.NoError(t, err, "call %d", i)
 		requireClose(t, call.outputs, outputs)
 	}
-	return manifestOf(t, data)
 }
 
 func hostOps(manifest *bundle.Manifest) string {

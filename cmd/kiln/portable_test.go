@@ -65,7 +65,7 @@ var (
 	inexactFunctions = regexp.MustCompile(`(?i)^(math\.(arch)?(a?(sin|cos|tan)h?|sincos|atan2|exp.*|log(|2|10|1p)|pow|hypot|` +
 		`cbrt|erf.*|l?gamma)|math/cmplx\..*|runtime\.complex128div)$`)
 	// These files compute nothing that goes into a bundle.
-	runTimeOnly = regexp.MustCompile(`/internal/(ops/host/random\.go|bench/)`)
+	runTimeOnly = regexp.MustCompile(`/internal/(ops/host/random\.go|bench/|compare/)`)
 )
 
 // assertPortableArithmetic looks through kiln's own code in an arm64 program for fused multiply-adds, and for

@@ -170,7 +170,7 @@ func (e *emitter) cluster(n *graph.Node) int {
 	}
 	for _, result := range n.Cluster.Func.Results {
 		position, err := strconv.Atoi(result.Source)
-		if err != nil {
+		if err != nil || position >= len(stored.Nodes) { // a part of a cluster, made to find a fault, lists no nodes
 			position = -1
 		}
 		stored.ResultNodes = append(stored.ResultNodes, position)

@@ -70,9 +70,9 @@ func (m *Model) tiledCycles(t Tiles, held, weights int) (cycles float64) {
 		traffic += times(max(inside, 0), withinTile)
 		if reread := times(t.Whole, float64(s.TileWeights)) - float64(s.Weights); reread > 0 {
 			// Every thread waits for all the weights in its first tile, and later ones may have to fetch them again.
-			cycles += float64(s.Weights) / (2 * memoryBytesPerCycle)
+			cycles += times(float64(s.Weights), 0.5/memoryBytesPerCycle)
 			if held+weights > m.L2 {
-				traffic += reread / sharedBytesPerCycle
+				traffic += times(reread, 1.0/sharedBytesPerCycle)
 			}
 		}
 		cycles += withTraffic(times(t.Whole, s.TileCycles+stageEntry), traffic)
@@ -89,7 +89,10 @@ func withTraffic(arithmetic, traffic float64) float64 {
 
 // betweenKernels estimates writing, or reading, a value that passes from one kernel to another.
 func (m *Model) betweenKernels(bytes int) float64 {
-	if bytes <= m.L2/2 {
+	switch {
+	case bytes <= m.L1: // too little for a second thread
+		return times(float64(bytes), inOwnCache)
+	case bytes <= m.L2/2:
 		return times(float64(bytes), inAnyCache)
 	}
 	return times(float64(bytes), inSharedCache)

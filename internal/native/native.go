@@ -39,7 +39,8 @@ func Allocate(size int) (*Region, error) {
 		return nil, err
 	}
 	aligned := mapping[-Address(mapping)%hugePage:][:whole]
-	preferHugePages(aligned)
+	// A last huge page that would be mostly unused is left in ordinary ones.
+	preferHugePages(aligned[:max(hugePage, (size+hugePage/4)/hugePage*hugePage)])
 	return &Region{Bytes: aligned[:size], mapping: mapping}, nil
 }
 

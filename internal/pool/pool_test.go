@@ -35,7 +35,7 @@ func call(t *testing.T, p *Pool, kernels int) {
 	defer team.Leave()
 	calls := make([]int, p.Threads())
 	for kernel := range kernels {
-		grain := Grain{Tasks: 1 + kernel*kernel%97, Least: 1 + kernel%3, Most: 3 + kernel%11}
+		grain := Grain{Tasks: 1 + kernel*kernel%97, Least: 1 + kernel%3, Most: 3 + kernel%11, Backward: kernel%7 < 3}
 		grain.Threads = min(grain.Tasks, 1+kernel%5)
 		runs := make([]int, grain.Tasks)
 		assert.NoError(t, team.Run(t.Context(), workFunc(func(thread, begin, end int) {

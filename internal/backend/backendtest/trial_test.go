@@ -23,7 +23,9 @@ func sabotaged(t *testing.T, damage func(first, second *pb.Step, schedule *pb.Sc
 		t.Skip("it needs a native target and guard pages")
 	}
 	f := diag.Must(ir.Parse("func f(%x f32[3,9]) { %a = scan %x combine=add axis=1; %b = scan %a combine=max axis=1; return %b }"))
-	built, err := build(t.Context(), Target{Name: native.Targets[runnable], Driver: cpu.Driver}, irtest.WithInputs(f, 1))
+	target := Target{Name: native.Targets[runnable], Driver: cpu.Driver}
+	target.Options.Passes.Disabled = []string{"merge-launches"}
+	built, err := build(t.Context(), target, irtest.WithInputs(f, 1))
 	require.NoError(t, err)
 	schedule := new(pb.Schedule)
 	require.NoError(t, schedule.UnmarshalVT(built.image.Plan))

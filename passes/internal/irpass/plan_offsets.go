@@ -44,8 +44,47 @@ func (t *timeline) tick(layouts ...plan.Layout) {
 }
 
 // assignOffsets places the buffers so that none overlaps another in use, and returns the bytes needed.
-// Each takes the tightest gap there is at its first use, which tends to be memory that is still cached.
-func (t *timeline) assignOffsets() (total int) {
+func (t *timeline) assignOffsets() int {
+	// Placing by size takes quadratic time, and is worth it only where it saves much.
+	const mostBySize, worthSaving = 1000, 1 << 20
+	total := t.placeInOrder()
+	if len(t.buffers) > mostBySize || total <= worthSaving {
+		return total
+	}
+	offsets, smaller := t.offsetsBySize()
+	if total-smaller < worthSaving {
+		return total
+	}
+	for buffer, offset := range offsets {
+		buffer.Offset = offset
+	}
+	return smaller
+}
+
+// offsetsBySize gives each buffer, from the largest down, the lowest offset that is free throughout its use.
+func (t *timeline) offsetsBySize() (offsets map[*plan.Buffer]int, total int) {
+	bySize := slices.Clone(t.buffers)
+	slices.SortStableFunc(bySize, func(a, b *plan.Buffer) int { return cmp.Compare(b.Size, a.Size) })
+	offsets = map[*plan.Buffer]int{}
+	var placed []*plan.Buffer // by offset
+	for _, buffer := range bySize {
+		offset := 0
+		for _, other := range placed {
+			if other.First <= buffer.Last && buffer.First <= other.Last && offsets[other] < offset+buffer.Size {
+				offset = max(offset, offsets[other]+other.Size)
+			}
+		}
+		at, _ := slices.BinarySearchFunc(placed, offset, func(b *plan.Buffer, offset int) int {
+			return cmp.Compare(offsets[b], offset)
+		})
+		placed, offsets[buffer], total = slices.Insert(placed, at, buffer), offset, max(total, offset+buffer.Size)
+	}
+	return offsets, total
+}
+
+// placeInOrder gives each buffer the tightest gap there is at its first use, which tends to be memory that is
+// still cached.
+func (t *timeline) placeInOrder() (total int) {
 	byEnd := slices.Clone(t.buffers)
 	slices.SortStableFunc(byEnd, func(a, b *plan.Buffer) int { return cmp.Compare(a.Last, b.Last) })
 	var gaps []ir.Range // ascending

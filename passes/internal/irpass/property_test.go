@@ -126,7 +126,11 @@ func (l *ledger) launch(step *plan.Step) {
 		scratch := &ledger{t: l.t, space: plan.Scratch, owners: make([]*plan.Buffer, step.ScratchBytes)}
 		for _, stage := range part.Stages {
 			scratch.access([]plan.Layout{stage.Out}, stage.Args)
-			writes, reads = append(writes, stage.Out), append(reads, stage.Args...)
+			if len(step.Parts) == 1 && part.Tiles() == 1 { // then each stage ends before the next begins
+				l.access([]plan.Layout{stage.Out}, stage.Args)
+			} else {
+				writes, reads = append(writes, stage.Out), append(reads, stage.Args...)
+			}
 		}
 	}
 	l.access(writes, reads)
