@@ -208,7 +208,7 @@ func (p *partition) reachOf(v *ir.Value, position int) reach {
 		return elements
 	case p.onGPU: // whose threads read any layout
 		return views
-	case position == 1 && v.Panel > 0 && !isDense(arg) || !hasContiguousRows(arg):
+	case position == 1 && v.Panel > 0 && !hasDensePanels(v) || !hasContiguousRows(arg):
 		return nothing
 	case op == ir.WinogradIn && !p.afterAnchor[arg.ID] && isPreactivation(arg):
 		return elements

@@ -54,8 +54,14 @@ func hasContiguousRows(v *ir.Value) bool {
 	return strides != nil && (last < 0 || v.Shape()[last] == 1 || strides[last] == 1)
 }
 
-// isDense reports whether a chain of views reads one run of memory in order.
-func isDense(v *ir.Value) bool {
-	strides, wide := viewStrides(v), wideAxes(v.Shape())
-	return strides != nil && slices.Equal(ir.Pick(strides, wide), ir.Pick(tensors.Strides(v.Shape()), wide))
+// hasDensePanels reports whether each panel of a product's right side is one run of memory, in order.
+func hasDensePanels(product *ir.Value) bool {
+	packed := product.Args[1]
+	first := packed.Rank() - 2 // of a panel's own axes
+	if product.Op == ir.Conv {
+		first = 2
+	}
+	strides := viewStrides(packed)
+	wide := slices.DeleteFunc(wideAxes(packed.Shape()), func(axis int) bool { return axis < first })
+	return strides != nil && slices.Equal(ir.Pick(strides, wide), ir.Pick(tensors.Strides(packed.Shape()), wide))
 }
