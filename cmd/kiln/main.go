@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -24,7 +25,12 @@ const (
 	exitUsage   = 2
 )
 
+// The ballast is never touched, so it takes no memory, but the collector counts it. Without it the heap is so small
+// that a model with host ops, or a small compile, spends half its time collecting.
+const ballastBytes = 16 << 20
+
 func main() {
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))

@@ -8,6 +8,7 @@ import (
 	"github.com/kiln-aot/kiln/internal/graph"
 	"github.com/kiln-aot/kiln/internal/ir"
 	"github.com/kiln-aot/kiln/internal/ir/interp"
+	"github.com/kiln-aot/kiln/internal/limits"
 	"github.com/kiln-aot/kiln/internal/ops/host"
 	"github.com/kiln-aot/kiln/internal/ops/row"
 	"github.com/kiln-aot/kiln/internal/tensors"
@@ -29,7 +30,7 @@ func NewKernel(site row.Site) (k *Kernel, err error) {
 	case (site.Op == "ZerosLike" || site.Op == "AddN") && site.Attrs["T"] == graph.Variant:
 		return &Kernel{site: site, run: host.OverVariants(new(lowerings).run)}, nil
 	case definition.Lower != nil:
-		return &Kernel{site: site, run: new(lowerings).run}, nil
+		return &Kernel{site: site, run: (&lowerings{shortcut: definition.Shortcut}).run}, nil
 	case definition.Refusal != "":
 		return nil, diag.Errorf("kiln does not run %s: %s", site.Op, definition.Refusal)
 	}
@@ -51,6 +52,7 @@ const cachedLowerings = 64
 
 // lowerings caches one node's lowerings, by input types and the contents of the inputs that they read.
 type lowerings struct {
+	shortcut func(row.Site, []*tensor.Tensor) *tensor.Tensor
 	mutex    sync.Mutex
 	demanded map[int]bool
 	byKey    map[string]*ir.Func
@@ -58,6 +60,12 @@ type lowerings struct {
 
 func (l *lowerings) run(c *row.Call) []row.Value {
 	inputs := c.Ins(0, len(c.Inputs))
+	// A caller that rations memory is asked by the interpreter.
+	if l.shortcut != nil && len(inputs) > 0 && !inputs[0].DType().IsComplex() && limits.AllowanceOf(c.Context) == nil {
+		if result := l.shortcut(c.Site, inputs); result != nil {
+			return []row.Value{result}
+		}
+	}
 	f := l.lowerFor(c.Site, inputs)
 	for i, input := range inputs {
 		inputs[i] = row.ToIR(input)

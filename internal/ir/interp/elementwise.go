@@ -21,8 +21,10 @@ func elementwise(v *ir.Value, args []*view) *tensor.Tensor {
 		return roundTF32(args[0].clone())
 	case v.Op == ir.Select:
 		return choose(args[0].dense().Bytes(), args[1].dense(), args[2])
+	case ir.Equal <= v.Op && v.Op <= ir.LessEqual:
+		return comparison(v, args[0].compact(), args[1].compact())
 	case from == tensor.String:
-		return onStrings(v, tensors.Data[string](args[0].dense()), tensors.Data[string](args[1].dense()))
+		return joinStrings(v, tensors.Data[string](args[0].dense()), tensors.Data[string](args[1].dense()))
 	case from == tensor.Bool && v.Op == ir.Not:
 		result := args[0].clone()
 		for i := range result.Bytes() {
@@ -32,11 +34,6 @@ func elementwise(v *ir.Value, args []*view) *tensor.Tensor {
 	}
 	wide := computeType(from)
 	typed := kernelsFor(wide)
-	if ir.Equal <= v.Op && v.Op <= ir.LessEqual {
-		result := make([]bool, v.Size())
-		typed.compare(v.Op, result, tensors.Cast(args[0].dense(), wide), tensors.Cast(args[1].dense(), wide))
-		return tensor.Of(result, v.Shape()...)
-	}
 	result := tensors.Zeros(wide, v.Shape())
 	if len(args) == 1 {
 		typed.unary(v.Op, result, tensors.Cast(args[0].dense(), wide))
@@ -73,12 +70,19 @@ func choose(condition []byte, onTrue *tensor.Tensor, onFalse *view) *tensor.Tens
 	return result
 }
 
-func onStrings(v *ir.Value, x, y []string) *tensor.Tensor {
-	if v.Op != ir.Add {
-		result := make([]bool, len(x))
-		compareSlices(v.Op, result, x, y)
-		return tensor.Of(result, v.Shape()...)
+// comparison takes arguments with every element, or with just one that stands for all.
+func comparison(v *ir.Value, x, y *tensor.Tensor) *tensor.Tensor {
+	result := make([]bool, v.Size())
+	if x.DType() == tensor.String {
+		compareSlices(v.Op, result, tensors.Data[string](x), tensors.Data[string](y))
+	} else {
+		wide := computeType(x.DType())
+		kernelsFor(wide).compare(v.Op, result, tensors.Cast(x, wide), tensors.Cast(y, wide))
 	}
+	return tensor.Of(result, v.Shape()...)
+}
+
+func joinStrings(v *ir.Value, x, y []string) *tensor.Tensor {
 	joined := slices.Clone(x)
 	for i := range joined {
 		joined[i] += y[i]
@@ -92,15 +96,16 @@ func (k *typed[T, Sum]) compare(op ir.Op, result []bool, x, y *tensor.Tensor) {
 
 func compareSlices[T cmp.Ordered](op ir.Op, result []bool, x, y []T) {
 	for i := range result {
+		a, b := x[min(i, len(x)-1)], y[min(i, len(y)-1)]
 		switch op {
 		case ir.Equal:
-			result[i] = x[i] == y[i]
+			result[i] = a == b
 		case ir.NotEqual:
-			result[i] = x[i] != y[i]
+			result[i] = a != b
 		case ir.Less:
-			result[i] = x[i] < y[i]
+			result[i] = a < b
 		default:
-			result[i] = x[i] <= y[i]
+			result[i] = a <= b
 		}
 	}
 }

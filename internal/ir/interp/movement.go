@@ -60,17 +60,28 @@ func sliceRowCopier[T any](to, from []T, length int) func(i, j int) {
 }
 
 func gather(v *ir.Value, x *tensor.Tensor, indices []*tensor.Tensor) *tensor.Tensor {
-	result := tensors.Zeros(v.DType(), v.Shape())
 	end := v.Axis + len(indices)
-	indexed := x.Shape()[v.Axis:end]
-	positions, rows := flatPositions(indexed, indices, true), indexed.Size()
-	copyRow := rowCopier(result, x, x.Shape()[end:].Size())
-	for outer := range x.Shape()[:v.Axis].Size() {
+	return Take(x, v.Axis, end, flatPositions(x.Shape()[v.Axis:end], indices, true), v.Shape())
+}
+
+// Take gathers at row-major positions, which must be valid, in the dimensions from first up to end.
+func Take(x *tensor.Tensor, first, end int, positions []int, resultShape tensor.Shape) *tensor.Tensor {
+	result := tensors.Zeros(x.DType(), resultShape)
+	if resultShape.Size() == 0 {
+		return result
+	}
+	rows, copyRow := x.Shape()[first:end].Size(), rowCopier(result, x, x.Shape()[end:].Size())
+	for outer := range x.Shape()[:first].Size() {
 		for i, position := range positions {
 			copyRow(outer*len(positions)+i, outer*rows+position)
 		}
 	}
 	return result
+}
+
+// Slice returns evenly spaced elements, which must all be in x. The result may share x's memory.
+func Slice(x *tensor.Tensor, starts, steps []int, counts tensor.Shape) *tensor.Tensor {
+	return viewOf(x).slice(starts, steps, counts).dense()
 }
 
 func scatter(v *ir.Value, args []*tensor.Tensor) *tensor.Tensor {

@@ -33,6 +33,11 @@ func (v *view) steps() []int {
 
 // dense returns the view as a tensor, and keeps it for the next caller.
 func (v *view) dense() *tensor.Tensor {
+	// Strings are costly to copy, since the collector follows each, and need no alignment.
+	if v.strides != nil && v.base.DType() == tensor.String && v.isRun() {
+		end := v.offset + v.shape.Size()
+		v.base, v.offset, v.strides = tensor.Of(tensors.Data[string](v.base)[v.offset:end:end], v.shape...), 0, nil
+	}
 	if v.strides != nil {
 		v.base, v.offset, v.strides = v.clone(), 0, nil
 	}
@@ -72,6 +77,34 @@ func (v *view) block(starts []int, shape tensor.Shape) *view {
 	return block
 }
 
+func (v *view) slice(starts, steps []int, shape tensor.Shape) *view {
+	sliced := v.block(starts, shape)
+	for axis, step := range steps {
+		sliced.strides[axis] *= step
+	}
+	return sliced
+}
+
+// compact is dense, except that it returns a scalar for a view that repeats one element.
+func (v *view) compact() *tensor.Tensor {
+	if v.strides == nil || slices.ContainsFunc(v.strides, func(stride int) bool { return stride != 0 }) {
+		return v.dense()
+	}
+	return (&view{base: v.base, offset: v.offset, strides: []int{}}).dense()
+}
+
+// isRun reports whether the view's elements are neighbours, and in order.
+func (v *view) isRun() bool {
+	size := 1
+	for axis, length := range slices.Backward(v.shape) {
+		if length > 1 && v.strides[axis] != size {
+			return false
+		}
+		size *= length
+	}
+	return size > 0
+}
+
 // reindex evaluates an op of kind ir.View.
 func reindex(v *ir.Value, args []*view) *view {
 	x := args[0]
@@ -86,11 +119,7 @@ func reindex(v *ir.Value, args []*view) *view {
 		}
 		return x.block(blockStarts(x.shape, v.Shape(), args[1:]), v.Shape())
 	case ir.Slice:
-		sliced := x.block(v.Start, v.Shape())
-		for axis, step := range v.Step {
-			sliced.strides[axis] *= step
-		}
-		return sliced
+		return x.slice(v.Start, v.Step, v.Shape())
 	default:
 		return &view{base: x.dense(), shape: v.Shape()}
 	}

@@ -45,9 +45,10 @@ func (f framing) frames(samples int) int {
 }
 
 type spectrumPlan struct {
-	weights []float64    // a Hann window
-	places  []int32      // where each sample goes among the parts of the transform's bit-reversed input
-	roots   []complex128 // e^(-πik/half), for k up to half
+	weights []float64       // a Hann window
+	places  []int32         // where each sample goes among the parts of the transform's bit-reversed input
+	roots   []complex128    // e^(-πik/half), for k up to half
+	turns   [][3]complex128 // the first three powers of the first half of those
 }
 
 func (f framing) plan() *spectrumPlan {
@@ -60,6 +61,9 @@ func (f framing) plan() *spectrumPlan {
 	for k := range p.roots {
 		angle := -math.Pi * float64(k) / float64(f.half())
 		p.roots[k] = complex(mathx.Cos(mathx.Float64, angle), mathx.Sin(mathx.Float64, angle))
+	}
+	for k := range f.half() / 2 {
+		p.turns = append(p.turns, [3]complex128{p.roots[k], p.roots[2*k], rotate(p.roots[k], p.roots[2*k])})
 	}
 	return p
 }
@@ -80,14 +84,18 @@ func (p *spectrumPlan) transform(work []complex128) {
 	}
 	for ; span < len(work); span *= 4 {
 		step := len(work) / (2 * span)
-		for k := range span {
-			once, twice := p.roots[k*step], p.roots[2*k*step]
-			thrice := rotate(once, twice)
-			for i := k; i < len(work); i += 4 * span {
-				a, b := work[i], rotate(work[i+span], twice)
-				c, d := rotate(work[i+2*span], once), rotate(work[i+3*span], thrice)
+		for i := 0; i < len(work); i += 4 * span {
+			first, second := work[i:][:span], work[i+span:][:span]
+			third, fourth := work[i+2*span:][:span], work[i+3*span:][:span]
+			for k, a := range first {
+				b, c, d := second[k], third[k], fourth[k]
+				if k > 0 {
+					turns := &p.turns[k*step]
+					b, c, d = rotate(b, turns[1]), rotate(c, turns[0]), rotate(d, turns[2])
+				}
+				sum, difference, rest := a+b, a-b, c+d
 				turned := complex(imag(c)-imag(d), real(d)-real(c))
-				work[i], work[i+span], work[i+2*span], work[i+3*span] = a+b+(c+d), a-b+turned, a+b-(c+d), a-b-turned
+				first[k], second[k], third[k], fourth[k] = sum+rest, difference+turned, sum-rest, difference-turned
 			}
 		}
 	}

@@ -36,17 +36,16 @@ func where(c *row.Call) []row.Value {
 			count++
 		}
 	}
-	indices, index := allocate[int64](count, len(shape))[:0], make([]int64, len(shape))
-	for _, set := range mask {
-		if set {
-			indices = append(indices, index...)
+	rank := len(shape)
+	indices, next := allocate[int64](count, rank), 0
+	for position, set := range mask {
+		if !set {
+			continue
 		}
-		for axis := len(shape) - 1; axis >= 0; axis-- {
-			if index[axis]++; index[axis] < int64(shape[axis]) {
-				break
-			}
-			index[axis] = 0
+		for axis := rank - 1; axis >= 0; axis-- {
+			indices[next+axis], position = int64(position%shape[axis]), position/shape[axis]
 		}
+		next += rank
 	}
 	return []row.Value{tensor.Of(indices, count, len(shape))}
 }

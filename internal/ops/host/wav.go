@@ -58,10 +58,11 @@ func decodeWav(c *row.Call) []row.Value {
 	available := len(samples) / (stored * wavSampleBytes)
 	frames, channels := firstKnown(c.Int("desired_samples"), available), firstKnown(c.Int("desired_channels"), stored)
 	audio := allocate[float32](frames, channels)
-	for frame := range min(frames, available) {
-		for channel := range channels { // extra channels repeat the last one
-			sample := binary.LittleEndian.Uint16(samples[(frame*stored+min(channel, stored-1))*wavSampleBytes:])
-			audio[frame*channels+channel] = float32(int16(sample)) / wavFullScale
+	for channel := range channels { // extra channels repeat the last one
+		from, to := min(channel, stored-1)*wavSampleBytes, channel
+		for range min(frames, available) {
+			audio[to] = float32(int16(binary.LittleEndian.Uint16(samples[from:]))) * (1.0 / wavFullScale)
+			from, to = from+stored*wavSampleBytes, to+channels
 		}
 	}
 	return []row.Value{tensor.Of(audio, frames, channels), tensors.Scalar(int32(rate))}

@@ -9,8 +9,8 @@ import (
 func gathers() row.Table {
 	return row.Table{
 		"Gather":       {Lower: single(gather), Complex: row.Linear, Infer: inferGather},
-		"GatherV2":     {Lower: single(gather), Complex: row.Linear, Infer: inferGather},
-		"GatherNd":     {Lower: single(gatherNd), Complex: row.Linear, Infer: inferGatherNd},
+		"GatherV2":     {Lower: single(gather), Complex: row.Linear, Infer: inferGather, Shortcut: gatherShortcut},
+		"GatherNd":     {Lower: single(gatherNd), Complex: row.Linear, Infer: inferGatherNd, Shortcut: gatherNdShortcut},
 		"UnravelIndex": {Lower: single(unravelIndex)},
 	}
 }

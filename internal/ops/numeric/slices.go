@@ -11,8 +11,10 @@ import (
 
 func slicing() row.Table {
 	return row.Table{
-		"Slice":        {Lower: single(slice), Complex: row.Linear, Infer: inferSlice},
-		"StridedSlice": {Lower: single(stridedSlice), Complex: row.Linear, Infer: inferStridedSlice},
+		"Slice": {Lower: single(slice), Complex: row.Linear, Infer: inferSlice},
+		"StridedSlice": {
+			Lower: single(stridedSlice), Complex: row.Linear, Infer: inferStridedSlice, Shortcut: stridedSliceShortcut,
+		},
 
 		"TensorStridedSliceUpdate": {Lower: single(stridedSliceUpdate), Complex: row.Linear, Infer: row.SameShape},
 

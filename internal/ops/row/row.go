@@ -16,6 +16,9 @@ type Row struct {
 	Lower Lowering
 	// Complex says how Lower treats complex tensors.
 	Complex ComplexMode
+	// Shortcut computes a common case of a real op faster than interpreting Lower does, when shapes are known only
+	// at run time. It returns nil to leave any other case, and the errors of its data, to Lower. It is optional.
+	Shortcut func(site Site, inputs []*tensor.Tensor) *tensor.Tensor
 	// Host computes the op in Go.
 	Host Kernel
 	// Why tells a user why the op runs on the host, such as "its result's shape depends on the data".
