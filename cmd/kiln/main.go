@@ -30,10 +30,12 @@ const (
 const ballastBytes = 16 << 20
 
 func main() {
-	defer runtime.KeepAlive(make([]byte, ballastBytes))
+	ballast := make([]byte, ballastBytes)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
-	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	status := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	runtime.KeepAlive(ballast)
+	os.Exit(status)
 }
 
 func newRootCommand() *cobra.Command {
