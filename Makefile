@@ -24,7 +24,7 @@ test-arm64:
 
 # The packages that many goroutines call at once.
 race:
-	CGO_ENABLED=1 go test -race ./runner/... ./internal/vm/... ./internal/bundle/... ./internal/cuda \
+	CGO_ENABLED=1 go test -race ./runner ./internal/vm/... ./internal/bundle/... ./internal/cuda \
 		./internal/pool ./internal/device/cpu ./internal/worker
 
 # Eight clients make 10,000 calls to a worker. `make test` runs a short form of it.

@@ -19,5 +19,5 @@ func TestCommandsAndFlagsOnlyGrow(t *testing.T) {
 			}
 		})
 	}
-	promise.Keep(t, "testdata/flags.txt", lines, *update)
+	promise.Keep(t, "testdata/promised/flags.txt", lines, *update)
 }
