@@ -17,10 +17,12 @@ demo: build
 test:
 	go test ./...
 
-# Runs the tests of generated code as an arm64 program. Needs qemu-aarch64 (Debian's qemu-user), which .ci/run installs.
+# Runs the tests of generated code as an arm64 program. Needs Debian's qemu-user and, since the tests can load
+# NVIDIA's driver, its libc6-arm64-cross. .ci/run installs both.
+test-arm64: ON_ARM64 = GOARCH=arm64 go test -short -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu'
 test-arm64:
-	GOARCH=arm64 go test -short -exec qemu-aarch64 -run 'Native|Huge' ./codegen
-	GOARCH=arm64 go test -short -exec qemu-aarch64 ./internal/native ./internal/pool ./internal/device/cpu
+	$(ON_ARM64) -run 'Native|Huge' ./codegen
+	$(ON_ARM64) ./internal/native ./internal/pool ./internal/device/cpu
 
 # The packages that many goroutines call at once.
 race:
