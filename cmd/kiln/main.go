@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kiln-aot/kiln/internal/diag"
 	_ "github.com/kiln-aot/kiln/runner/wasm" // the command runs every target
 )
 
@@ -107,6 +108,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) (stat
 		return exitUsage
 	default:
 		fmt.Fprintf(stderr, "kiln: %s\n", printableLines(err.Error()))
+		if fault, ok := errors.AsType[*diag.Panic](err); ok && os.Getenv("KILN_DEBUG") != "" {
+			fmt.Fprint(stderr, fault.Stack)
+		}
 	}
 	return exitFailure
 }

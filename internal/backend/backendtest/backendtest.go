@@ -102,6 +102,7 @@ func Conform(t *testing.T, target Target, graphs int) {
 		}
 	})
 	t.Run("random", func(t *testing.T) { Random(t, target, graphs) })
+	t.Run("networks", func(t *testing.T) { networks(t, target, graphs/2) })
 	t.Run("tiny caches", func(t *testing.T) {
 		irtest.Each(t, graphs/2, func(t *testing.T, c *irtest.Case, answer *irtest.Answer) {
 			l1 := 256 << (c.Func.Len() % 4)
