@@ -61,7 +61,7 @@ bench: build
 
 # Writes the release archives and their checksums to dist. PLATFORMS, such as linux/amd64, limits them.
 dist:
-	go -C tools tool dist .. $(PLATFORMS)
+	go -C tools run ./dist .. $(PLATFORMS)
 
 # Regenerates the Go code beside every .proto file. A new schema needs only its go_package option.
 generate:

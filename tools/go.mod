@@ -15,7 +15,6 @@ require (
 
 tool (
 	github.com/aperturerobotics/protobuf-go-lite/cmd/protoc-gen-go-lite
-	github.com/kiln-aot/kiln/tools/dist
 	github.com/kiln-aot/kiln/tools/protogen
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc
 	google.golang.org/protobuf/cmd/protoc-gen-go
