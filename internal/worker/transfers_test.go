@@ -20,9 +20,13 @@ const testStep = 77
 
 // component runs a registered function as a part of testStep.
 func (c *client) component(name string, outputNumbers []int32, inputs ...any) (handle, error) {
+	return c.componentOf(testStep, name, outputNumbers, inputs...)
+}
+
+func (c *client) componentOf(step int64, name string, outputNumbers []int32, inputs ...any) (handle, error) {
 	item, output := c.op(name, "", inputs...)
 	op := item.GetOperation()
-	op.IsComponentFunction, op.FuncStepId = true, testStep
+	op.IsComponentFunction, op.FuncStepId = true, step
 	request := &pb.RunComponentFunctionRequest{ContextId: c.id, Operation: op, OutputNum: outputNumbers}
 	return output, c.call("RunComponentFunction", request, &pb.QueueResponse{})
 }
@@ -156,19 +160,15 @@ func TestComponentFunctionFollowsTheStream(t *testing.T) {
 	slow, _ := c.op("MatMul", "T=f32", matrix, matrix)
 	assign, _ := c.op("AssignVariableOp", "dtype=f32", v, "f32:2")
 	finish := spy.hold(func() error { return stream.try(slow, assign) })
-	assertStatus(t, briefly(c, func(c *client) error { return c.inBackground("part", v)() }), codes.DeadlineExceeded, "")
+	// A call that gives up drops its step's tensors, at a time that the client can't know, so it has its own step.
+	blocked := func(c *client) error {
+		_, err := c.componentOf(testStep+1, "part", nil, v)
+		return err
+	}
+	assertStatus(t, briefly(c, blocked), codes.DeadlineExceeded, "")
 	require.NoError(t, finish())
-	s.eventually("the call that gave up has ended", func() bool { return !s.hasBacklog(c.id) })
 	require.NoError(t, c.inBackground("part", v)())
 	c.expectSent("value", "f32:2")
-}
-
-func (s *testServer) hasBacklog(id uint64) bool {
-	session, err := s.session(id)
-	require.NoError(s.t, err)
-	session.unary.mutex.Lock()
-	defer session.unary.mutex.Unlock()
-	return len(session.unary.pending) > 0
 }
 
 func TestFailedComponentFailsItsReceivers(t *testing.T) {
