@@ -19,11 +19,8 @@ const (
 
 func times(a, b float64) float64 { return float64(a * b) }
 
-// overlapped returns the cycles of two activities that mostly proceed side by side.
-func overlapped(a, b float64) float64 {
-	const exposed = 0.25
-	return max(a, b) + times(exposed, min(a, b))
-}
+// overlapped returns the cycles of two activities that proceed side by side, but for a share of the shorter.
+func overlapped(a, b, exposed float64) float64 { return max(a, b) + times(exposed, min(a, b)) }
 
 // LineElements returns the float32 values in a cache line.
 func (m *Model) LineElements() int { return cacheLine / 4 }
@@ -63,28 +60,34 @@ func (m *Model) CopyCycles(bytes int) float64 { return float64(bytes) / float64(
 // WinogradStep returns the tile size, 2 or 4, that computes a 3×3 convolution fastest, or 0 if the direct
 // way does.
 func (m *Model) WinogradStep(conv *ir.Value) (best int) {
-	const perPoint, clearGain = 5, 0.85
+	const perPoint, clearGain, exposed = 5, 0.85, 0.25
 	shape, channels := conv.Shape(), conv.Args[0].Shape()[3]
 	reading := func(points int) float64 { return float64(4*points*channels*shape[3]) / memoryBytesPerCycle }
-	least := times(clearGain, overlapped(m.Cycles(conv, shape), reading(9)))
+	least := times(clearGain, overlapped(m.Cycles(conv, shape), reading(9), exposed))
 	for _, step := range []int{2, 4} {
 		points, tiles := (step+2)*(step+2), shape[0]*ir.CeilDiv(shape[1], step)*ir.CeilDiv(shape[2], step)
 		panel := m.Panel(tensor.Float32, tiles, shape[3])
 		products := times(float64(points*channels), m.ProductCycles(tensor.Float32, tiles, shape[3], panel))
 		transforms := perPoint * points * tiles * (ir.CeilDiv(channels, m.Lanes) + ir.CeilDiv(shape[3], m.Lanes))
-		if cycles := overlapped(products, reading(points)) + float64(transforms); cycles < least {
+		if cycles := overlapped(products, reading(points), exposed) + float64(transforms); cycles < least {
 			best, least = step, cycles
 		}
 	}
 	return best
 }
 
+// TrafficCycles estimates the least that a fusion takes to read its arguments and write its result.
+func (m *Model) TrafficCycles(body *ir.Func) float64 {
+	const bytesPerCycle = 24 // between the second-level cache and the core
+	return float64(body.Traffic()) / bytesPerCycle
+}
+
 // RepaysThreads reports whether a fusion has enough work to be shared between two threads.
 func (m *Model) RepaysThreads(body *ir.Func) bool {
-	const leastCycles, bytesPerCycle = 10_000, 24
+	const leastCycles = 10_000
 	cycles := 0.0
 	for _, v := range body.Values {
 		cycles += m.Cycles(v, v.Shape())
 	}
-	return max(cycles, float64(body.Traffic())/bytesPerCycle) >= leastCycles
+	return max(cycles, m.TrafficCycles(body)) >= leastCycles
 }

@@ -84,7 +84,7 @@ func (m *Model) tiledCycles(t Tiles, held, weights int) (cycles float64) {
 // withTraffic returns the cycles of arithmetic and of the loads and stores that feed it, which partly overlap.
 func withTraffic(arithmetic, traffic float64) float64 {
 	const exposed = 0.4
-	return max(arithmetic, traffic) + times(exposed, min(arithmetic, traffic))
+	return overlapped(arithmetic, traffic, exposed)
 }
 
 // betweenKernels estimates writing, or reading, a value that passes from one kernel to another.

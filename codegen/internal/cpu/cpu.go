@@ -132,8 +132,7 @@ func (g *generator) choose(stage *plan.Stage, grid []ir.Range) schedule {
 			best = s
 		}
 	}
-	const bytesPerCycle = 24 // between the second-level cache and the core
-	best.cycles = max(best.cycles, float64(stage.Body.Traffic())/bytesPerCycle)
+	best.cycles = max(best.cycles, g.model.TrafficCycles(stage.Body))
 	return best
 }
 
